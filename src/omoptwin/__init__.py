@@ -1,0 +1,1 @@
+"""Simulated patients and predictions from an OMOP CDM database."""

@@ -1,0 +1,1 @@
+"""From CDM tables to drug eras, lab series, exposures and cohorts."""

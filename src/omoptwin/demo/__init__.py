@@ -1,0 +1,1 @@
+"""A simulated hospital and trials with planted, known truths."""

@@ -1,0 +1,1 @@
+"""Scores of fidelity, privacy, survival and prediction: arrays in, numbers out."""

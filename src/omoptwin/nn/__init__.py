@@ -1,0 +1,1 @@
+"""What the models share: column encoding, stacked layers, adversarial losses, the model store."""

@@ -1,0 +1,1 @@
+"""Findings, masking, verdicts, figures and the page."""

@@ -1,0 +1,1 @@
+"""Lab series under drug exposure: a conditional WGAN (Yahi and Tatonetti, 2020)."""
