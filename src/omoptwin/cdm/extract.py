@@ -1,0 +1,93 @@
+"""An extract: the folder into which one job streams the CDM, for later jobs to work through.
+
+Each table is one Parquet file. A clinical table's rows carry a bucket, a hash of person_id, and
+are laid out so that a range of buckets is read without the rest. A person's rows of every table
+share a bucket, so a group of buckets is a small hospital that can be worked on alone.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from math import ceil
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow.parquet as pq
+
+from omoptwin.splits import folds
+from omoptwin.tables import Tables
+
+BUCKETS = 1024
+ROWS_IN_MEMORY = 2_000_000
+ROW_GROUP = 32_768
+# No study can have this seed, so buckets are independent of every split.
+SEED = 2**32
+
+
+def bucket_of(person_ids: pl.Series) -> pl.Series:
+    return pl.Series("bucket", folds(person_ids, SEED, BUCKETS).astype(np.uint16))
+
+
+def _gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """The same rows in large frames, so that each row group spans few buckets."""
+    held: list[pl.DataFrame] = []
+    rows = 0
+    for batch in batches:
+        held.append(batch)
+        rows += batch.height
+        if rows >= ROWS_IN_MEMORY:
+            yield pl.concat(held, rechunk=True)
+            held, rows = [], 0
+    if held:
+        yield pl.concat(held, rechunk=True)
+
+
+def write_buckets(batches: Iterable[pl.DataFrame], folder: Path, name: str) -> None:
+    """Streams frames with a person_id into the table `name`. One frame at least, even if empty."""
+    folder.mkdir(parents=True, exist_ok=True)
+    writer = None
+    for frame in _gathered(batches):
+        buckets = bucket_of(frame["person_id"])
+        table = frame.with_columns(buckets)[np.argsort(buckets.to_numpy(), stable=True)].to_arrow()
+        writer = writer or pq.ParquetWriter(
+            folder / f"{name}.parquet",
+            table.schema,
+            compression="lz4",
+            use_dictionary=["bucket"],
+            write_statistics=["bucket"],
+        )
+        writer.write_table(table, row_group_size=ROW_GROUP)
+    assert writer is not None, f"no frame gave the columns of {name}"
+    writer.close()
+
+
+def has_table(folder: Path, name: str) -> bool:
+    return (folder / f"{name}.parquet").exists()
+
+
+def scan(folders: Path | Sequence[Path], name: str, buckets: range | None = None) -> pl.LazyFrame:
+    """A table of one extract, or of the folders of a split job; all of it, or some buckets."""
+    folders = [folders] if isinstance(folders, Path) else folders
+    files = [folder / f"{name}.parquet" for folder in folders]
+    rows = pl.scan_parquet(files, glob=False, hive_partitioning=False)
+    if buckets is not None:
+        rows = rows.filter(pl.col("bucket").is_between(buckets.start, buckets.stop - 1))
+    return rows.drop("bucket", strict=False)
+
+
+def count_rows(folders: Path | Sequence[Path], name: str) -> int:
+    return int(scan(folders, name).select(pl.len()).collect().item())
+
+
+def bucket_groups(rows: int, part: int = 0, parts: int = 1) -> list[range]:
+    """The buckets of job `part` (from 0), in groups that fit in memory if there are `rows` in all."""
+    first, stop = BUCKETS * part // parts, BUCKETS * (part + 1) // parts
+    count = min(max(ceil(rows / parts / ROWS_IN_MEMORY), 1), stop - first)
+    edges = (first + (stop - first) * i // count for i in range(count + 1))
+    return [range(start, end) for start, end in pairwise(edges)]
+
+
+def groups(folder: Path, names: Sequence[str], part: int = 0, parts: int = 1) -> Iterator[Tables]:
+    """The named clinical tables, for one group of people at a time. At least one group."""
+    for buckets in bucket_groups(sum(count_rows(folder, name) for name in names), part, parts):
+        yield {name: scan(folder, name, buckets).collect() for name in names}
