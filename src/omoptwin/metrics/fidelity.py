@@ -1,0 +1,54 @@
+"""How alike two samples of vectors are."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+
+class Frechet(NamedTuple):
+    """The two parts of the squared Fréchet distance between Gaussians fitted to the samples."""
+
+    mean: float
+    covariance: float
+
+    @property
+    def total(self) -> float:
+        return self.mean + self.covariance
+
+
+def frechet(real: Array, synthetic: Array) -> Frechet:
+    a, b = (np.atleast_2d(np.cov(x, rowvar=False, dtype=np.float64)) for x in (real, synthetic))
+    variances, axes = np.linalg.eigh(a)
+    root = axes * np.sqrt(variances.clip(0))
+    shared = np.sqrt(np.linalg.eigvalsh(root.T @ b @ root).clip(0)).sum()
+    shift = real.mean(0, dtype=np.float64) - synthetic.mean(0, dtype=np.float64)
+    return Frechet(float(shift @ shift), max(float(a.trace() + b.trace() - 2 * shared), 0.0))
+
+
+def subsample(rows: Array, most: int, rng: np.random.Generator) -> Array:
+    return rows if len(rows) <= most else rows[np.sort(rng.choice(len(rows), most, replace=False))]
+
+
+def _squared_distances(a: Array, b: Array) -> Array:
+    return np.asarray((a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T).clip(0)
+
+
+def mmd(real: Array, synthetic: Array, rng: np.random.Generator) -> float:
+    """Unbiased squared maximum mean discrepancy (Gretton et al. 2012) of up to 2,000 rows each.
+
+    The Gaussian kernel's width is the median distance between real rows, so that every
+    generator is scored with the same kernel.
+    """
+    x, y = (subsample(rows, 2000, rng).astype(np.float64) for rows in (real, synthetic))
+    within = _squared_distances(x, x)
+    width = 2 * (np.median(within[np.triu_indices(len(x), 1)]) or 1.0)
+
+    def off_diagonal(distances: Array) -> float:
+        n = len(distances)
+        return float(np.exp(-distances / width).sum() - n) / (n * (n - 1))
+
+    between = float(np.exp(-_squared_distances(x, y) / width).mean())
+    return off_diagonal(within) + off_diagonal(_squared_distances(y, y)) - 2 * between

@@ -1,0 +1,54 @@
+"""Small cells are hidden here, before any figure reaches a page or a file."""
+
+import polars as pl
+
+
+def _small(count: pl.Expr, minimum: int) -> pl.Expr:
+    return count.is_between(1, minimum - 1)
+
+
+def _hide(frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    return frame.with_columns(pl.when(~pl.col("masked")).then(pl.col(*columns)))
+
+
+def mask_figures(figures: pl.DataFrame, minimum: int) -> pl.DataFrame:
+    """The figures as they may be shared, with `masked` in place of the counts behind them."""
+    people, whole = pl.col("people"), ["metric", "model", "partition"]
+    small = _small(people, minimum)
+    # The hidden parts of a whole can be added up by subtraction. While that sum is small, or
+    # stands for one part alone, the smallest part still shown is hidden too.
+    telling = _small(people.filter(small).sum(), minimum).over(whole)
+    next_smallest = pl.when(people >= minimum).then(people).rank("ordinal").over(whole) == 1
+    masked = small | ((pl.col("partition") != "") & telling & next_smallest.fill_null(False))
+    return _hide(figures.with_columns(masked=masked), "value", "low", "high").drop(
+        "people", "partition"
+    )
+
+
+def mask_checks(checks: pl.DataFrame, minimum: int) -> pl.DataFrame:
+    marked = checks.with_columns(masked=_small(pl.col("people"), minimum))
+    return _hide(marked, "value").drop("people", "masked")
+
+
+def mask_attrition(attrition: pl.DataFrame, minimum: int) -> pl.DataFrame:
+    """Attrition as figures. No count shown is small, nor is the difference between two."""
+    shown: dict[str, list[int]] = {}
+    masked = []
+    # From the end, so that the count that a study finally rests on is the one that survives.
+    rows = attrition.with_row_index().sort(
+        pl.col("kind") == "note", "index", descending=[False, True]
+    )
+    for flow, count in rows.select("flow", "count").rows():
+        others = shown.setdefault(flow, [0])
+        masked.append(any(0 < abs(count - other) < minimum for other in others))
+        if not masked[-1]:
+            others.append(count)
+    marked = rows.with_columns(masked=pl.Series(masked, dtype=pl.Boolean)).sort("index")
+    return _hide(marked, "count").select(
+        metric=pl.format("attrition_{}", "kind"),
+        model=pl.lit("real"),
+        subset="flow",
+        item="step",
+        value=pl.col("count").cast(pl.Float64),
+        masked="masked",
+    )
