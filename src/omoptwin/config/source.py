@@ -32,6 +32,8 @@ class Source(Section):
     """The schema of the cohort table that ATLAS fills, if it is another."""
     vocabulary_path: Path | None = None
     """A folder that holds the vocabulary, such as an Athena download."""
+    release_marker: str | None = None
+    """A small table that every load changes, such as `cdm_source`, watched in place of the rest."""
     drug_eras: Literal["auto", "build", "table"] = "auto"
     """`auto` builds eras where the vocabulary allows, and otherwise reads `drug_era`."""
     persistence_days: int = Field(30, ge=0, le=3650)
