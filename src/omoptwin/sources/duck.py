@@ -44,7 +44,8 @@ class Duck(Database):
 
     def fetch(self, query: Query) -> Iterator[pl.DataFrame]:
         with duckdb_errors(self._path), self._connection.cursor() as cursor:
-            for batch in cursor.execute(*compiled(query)).to_arrow_reader(_BATCH_ROWS):
+            sql, values = compiled(query)
+            for batch in cursor.sql(sql, params=values).to_arrow_reader(_BATCH_ROWS):
                 yield pl.DataFrame(batch)
 
     def close(self) -> None:

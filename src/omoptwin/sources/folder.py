@@ -81,7 +81,8 @@ def parts_of(path: Path) -> list[Path]:
         return [path]
     if (path / "_delta_log").exists() or any(path.glob("metadata/*.metadata.json")):
         raise InputError(
-            f"{path} is a Delta or Iceberg table, which keeps deleted rows. Export it as plain Parquet."
+            f"{path} is a Delta or Iceberg table, which keeps deleted rows. "
+            "Export it as plain Parquet."
         )
     parts = [
         part

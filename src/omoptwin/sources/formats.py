@@ -26,7 +26,28 @@ def read_file(path: Path) -> pl.DataFrame:
 
 
 def _read_sheet(path: Path) -> pl.DataFrame:
-    return pl.read_excel(path, infer_schema_length=None)
+    """The first visible sheet with two columns or more: a cover note has one."""
+    import fastexcel
+
+    try:
+        book = fastexcel.read_excel(path)
+        sheets = (
+            book.load_sheet(name, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string")
+            for name in book.sheet_names
+        )
+        top = max((s for s in sheets if s.visible == "visible"), key=lambda s: min(s.width, 2))
+        rows = top.to_polars().fill_null("").rows()
+        skipped, names = find_header(rows, str(path))
+        if skipped == len(rows):
+            return pl.DataFrame(schema=dict.fromkeys(filter(None, names), pl.String))
+        cells = book.load_sheet(
+            top.name, header_row=None, skip_rows=skipped, schema_sample_rows=None
+        ).to_polars()
+    except fastexcel.FastExcelError as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"{path} cannot be read as a workbook ({reason}).") from None
+    named = pl.DataFrame({name: column for name, column in zip(names, cells, strict=True) if name})
+    return named.filter(pl.any_horizontal(pl.all().is_not_null()))
 
 
 def _read_sas(path: Path) -> pl.DataFrame:
