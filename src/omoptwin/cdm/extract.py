@@ -6,6 +6,7 @@ share a bucket, so a group of buckets is a small hospital that can be worked on 
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from itertools import pairwise
 from math import ceil
 from pathlib import Path
@@ -42,23 +43,36 @@ def _gathered(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         yield pl.concat(held, rechunk=True)
 
 
-def write_buckets(batches: Iterable[pl.DataFrame], folder: Path, name: str) -> None:
-    """Streams frames with a person_id into the table `name`. One frame at least, even if empty."""
-    folder.mkdir(parents=True, exist_ok=True)
-    writer = None
-    for frame in _gathered(batches):
+class BucketWriter(AbstractContextManager["BucketWriter"]):
+    """Appends large frames with a person_id to a table. Write one at least, even if empty."""
+
+    def __init__(self, folder: Path, name: str) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"{name}.parquet"
+        self._file: pq.ParquetWriter | None = None
+
+    def write(self, frame: pl.DataFrame) -> None:
         buckets = bucket_of(frame["person_id"])
         table = frame.with_columns(buckets)[np.argsort(buckets.to_numpy(), stable=True)].to_arrow()
-        writer = writer or pq.ParquetWriter(
-            folder / f"{name}.parquet",
+        self._file = self._file or pq.ParquetWriter(
+            self._path,
             table.schema,
             compression="lz4",
             use_dictionary=["bucket"],
             write_statistics=["bucket"],
         )
-        writer.write_table(table, row_group_size=ROW_GROUP)
-    assert writer is not None, f"no frame gave the columns of {name}"
-    writer.close()
+        self._file.write_table(table, row_group_size=ROW_GROUP)
+
+    def __exit__(self, *_: object) -> None:
+        if self._file:
+            self._file.close()
+
+
+def write_buckets(batches: Iterable[pl.DataFrame], folder: Path, name: str) -> None:
+    """Streams frames with a person_id into the table `name`. One frame at least, even if empty."""
+    with BucketWriter(folder, name) as writer:
+        for frame in _gathered(batches):
+            writer.write(frame)
 
 
 def has_table(folder: Path, name: str) -> bool:
@@ -80,7 +94,7 @@ def count_rows(folders: Path | Sequence[Path], name: str) -> int:
 
 
 def bucket_groups(rows: int, part: int = 0, parts: int = 1) -> list[range]:
-    """The buckets of job `part` (from 0), in groups that fit in memory if there are `rows` in all."""
+    """The buckets of job `part` (from 0), in groups of bounded size, given all jobs' `rows`."""
     first, stop = BUCKETS * part // parts, BUCKETS * (part + 1) // parts
     count = min(max(ceil(rows / parts / ROWS_IN_MEMORY), 1), stop - first)
     edges = (first + (stop - first) * i // count for i in range(count + 1))

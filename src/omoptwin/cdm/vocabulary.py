@@ -54,9 +54,14 @@ def links(cdm: Cdm, sources: Collection[int], relationships: Collection[str]) ->
     return found.filter(~RETIRED, pl.col("concept_id_2") != 0).select(list(LINK))
 
 
-def ancestry(cdm: Cdm, ancestors: Collection[int]) -> pl.DataFrame:
-    """The rows of `concept_ancestor` below `ancestors`."""
-    return _rows(cdm, "concept_ancestor", ANCESTRY, {"ancestor_concept_id": ancestors})
+def ancestry(cdm: Cdm, concept_ids: Collection[int]) -> pl.DataFrame:
+    """The rows of `concept_ancestor` below these concepts."""
+    return _rows(cdm, "concept_ancestor", ANCESTRY, {"ancestor_concept_id": concept_ids})
+
+
+def ancestors(cdm: Cdm, descendants: Collection[int]) -> pl.DataFrame:
+    """The rows of `concept_ancestor` above `descendants`."""
+    return _rows(cdm, "concept_ancestor", ANCESTRY, {"descendant_concept_id": descendants})
 
 
 def names(cdm: Cdm, concept_ids: Collection[int]) -> dict[int, str]:
