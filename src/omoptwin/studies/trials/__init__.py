@@ -1,0 +1,1 @@
+"""Trial twins: what a trial would have shown in another population."""
