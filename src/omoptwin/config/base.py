@@ -69,6 +69,12 @@ class Study(Section):
 
     NOT_FOR_TRAINING: ClassVar[frozenset[str]] = frozenset()
     """Settings that `train` never reads, so that changing one retrains only if the data change."""
+    NOT_FOR_SHARING: ClassVar[frozenset[str]] = frozenset()
+    """Settings that may name patients, and so stay out of the report."""
+    PUBLISHED: ClassVar[tuple[str, ...]] = ()
+    """The tables of `Prepared.published`."""
+    GENERATES: ClassVar[bool] = True
+    """Whether the study has a `sample` step."""
 
     def datasets(self) -> dict[str, Data]:
         """The files and cohorts that the study reads, by the setting that names each."""

@@ -74,6 +74,7 @@ class Labs(Study, Series):
     """The range that counts as normal. By default the reference range most often recorded."""
 
     NOT_FOR_TRAINING = frozenset({"data", "clinical_range"})
+    PUBLISHED = ("series", "drug_ranking", "drug_classes")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -93,4 +94,4 @@ class Labs(Study, Series):
         return self
 
     def text_columns(self) -> list[str]:
-        return list(self.where)
+        return [*self.where, *filter(None, (self.id, self.person))]

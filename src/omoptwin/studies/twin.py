@@ -1,6 +1,6 @@
 """A trained study, as `omoptwin.load` and the command line use it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -23,6 +23,7 @@ class Request:
     n: int | None = None
     replicates: int | None = None
     drugs: Sequence[str | int] | None = None
+    given: Mapping[str, str | float] | None = None
 
 
 class Twin:
@@ -32,6 +33,10 @@ class Twin:
     def __init__(self, model: Model, private: Tables) -> None:
         self.model = model
         self.private = private
+
+    def text_columns(self) -> list[str]:
+        """Columns to read from an input file as written, as `Study.text_columns` were."""
+        return []
 
     def draw(self, request: Request, seed: int) -> Iterator[pl.DataFrame]:
         """The simulated rows, in batches of bounded size."""
@@ -48,10 +53,11 @@ class Twin:
         n: int | None = None,
         replicates: int | None = None,
         drugs: Sequence[str | int] | None = None,
+        given: Mapping[str, str | float] | None = None,
         seed: int = 1,
     ) -> pl.DataFrame:
         """Draws from the model. The same seed gives the same rows."""
-        return pl.concat(self.stream(Request(input, n, replicates, drugs), seed))
+        return pl.concat(self.stream(Request(input, n, replicates, drugs, given), seed))
 
     def stream(self, request: Request, seed: int) -> Iterator[pl.DataFrame]:
         """As `simulate`, for more rows than memory holds."""

@@ -1,0 +1,127 @@
+"""What a `labs` study adds: its series, the two-stage search, and the paper's experiments."""
+
+from omoptwin.cdm.needs import LAB_TABLES, SURVEY_TABLES
+from omoptwin.config.labs import Series
+from omoptwin.studies.labs.effort import SEARCH
+
+EXPERIMENTS = ["variants", "unseen"]
+SURVEY = "results/work/survey/labs"
+WIDE = expand("results/work/tables/{{study}}.wide.{part}", part=range(SEARCH[PROJECT.effort].wide_jobs))
+FINE = expand("results/work/tables/{{study}}.fine.{part}", part=range(SEARCH[PROJECT.effort].fine_jobs))
+
+from_cdm = lambda name: PROJECT.studies[name].data is None
+with_drugs = lambda name: from_cdm(name) and PROJECT.studies[name].drugs is not None
+series_settings = lambda name: dump(PROJECT.studies[name], include=set(Series.model_fields))
+series_parts = lambda name: [f"results/work/series/{name}.{part}" for part in PARTS] * from_cdm(name)
+
+ADDED["labs"] = lambda name: {
+    "extracts": [f"results/work/lab/{name}"] * from_cdm(name) + [DRUGS] * with_drugs(name),
+    "built": ERAS * with_drugs(name) + series_parts(name),
+    "tables": expand([*WIDE, *FINE], study=name),
+    "findings": [f"results/work/findings/{name}.{experiment}" for experiment in EXPERIMENTS]
+    + [SURVEY] * from_cdm(name),
+}
+
+
+rule extract_lab:
+    input:
+        FROM_DEMO,
+    output:
+        directory("results/work/lab/{study}"),
+        "results/work/lab/{study}.sha",
+    params:
+        spec=lambda w: source_spec(
+            "extract_lab", LAB_TABLES, subject=f"study '{w.study}'", series=series_settings(w.study)
+        ),
+    log:
+        "results/logs/{study}/extract_lab.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB
+
+
+rule survey_labs:
+    input:
+        FROM_DEMO,
+    output:
+        directory(SURVEY),
+    params:
+        spec=lambda w: source_spec("survey_labs", SURVEY_TABLES),
+    log:
+        "results/logs/survey_labs.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB
+
+
+rule build_series:
+    input:
+        stamped("results/work/lab/{study}"),
+        lambda w: ERAS * with_drugs(w.study),
+    output:
+        directory("results/work/series/{study}.{part}"),
+    params:
+        spec=lambda w: spec(
+            "build_series",
+            subject=f"study '{w.study}'",
+            series=series_settings(w.study),
+            part=int(w.part),
+            parts=len(PARTS),
+        ),
+    log:
+        "results/logs/{study}/build_series.{part}.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB
+
+
+rule search_wide:
+    input:
+        TRAINING,
+    output:
+        directory("results/work/tables/{study}.wide.{part}"),
+    params:
+        spec=lambda w: study_spec(
+            "tabulate", w.study, "search:wide", training=True, arguments=[int(w.part)]
+        ),
+    log:
+        "results/logs/{study}/search_wide.{part}.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB
+
+
+use rule search_wide as search_fine with:
+    input:
+        TRAINING,
+        WIDE,
+    output:
+        directory("results/work/tables/{study}.fine.{part}"),
+    params:
+        spec=lambda w: study_spec(
+            "tabulate", w.study, "search:fine", training=True, arguments=[int(w.part)]
+        ),
+    log:
+        "results/logs/{study}/search_fine.{part}.log",
+
+
+rule experiment:
+    wildcard_constraints:
+        experiment="|".join(EXPERIMENTS),
+    input:
+        PREPARED,
+        TRAINED,
+    output:
+        directory("results/work/findings/{study}.{experiment}"),
+    params:
+        spec=lambda w: study_spec("evaluate", w.study, w.experiment),
+    log:
+        "results/logs/{study}/{experiment}.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB

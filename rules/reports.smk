@@ -1,0 +1,60 @@
+"""The pages."""
+
+
+rule report:
+    wildcard_constraints:
+        study=studies_of(other=True),
+    input:
+        PREPARED,
+        "results/work/findings/{study}",
+        lambda w: added(w.study, "findings"),
+    output:
+        "results/reports/{study}.html",
+        "results/reports/{study}.parquet",
+        "results/reports/{study}.checks.parquet",
+        "results/work/summaries/{study}.json",
+    params:
+        spec=lambda w: study_spec(
+            "report", w.study, "report", min_cell_count=PROJECT.min_cell_count, title=w.study
+        ),
+    log:
+        "results/logs/{study}/report.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB
+
+
+rule index:
+    localrule: True
+    input:
+        expand("results/work/summaries/{study}.json", study=PROJECT.studies),
+    output:
+        "results/reports/index.html",
+    params:
+        spec=lambda w: spec("index", studies=list(PROJECT.studies)),
+    log:
+        "results/logs/index.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB
+
+
+ADDED["journeys"] = lambda name: {"results": [f"results/studies/{name}/patients.html"]}
+
+
+rule draw_patients:
+    input:
+        PREPARED,
+        TRAINED,
+    output:
+        "results/studies/{study}/patients.html",
+    params:
+        spec=lambda w: study_spec("draw_patients", w.study, "pages:patients", title=w.study),
+    log:
+        "results/logs/{study}/draw_patients.log",
+    conda:
+        ENVIRONMENT
+    shell:
+        JOB
