@@ -162,16 +162,11 @@ class Cdm:
     def fingerprint(self, tables: Iterable[str]) -> str:
         """Changes whenever the content of one of the tables does, or one appears or goes."""
         marker = self._marker()
-        stamps = [
-            (
-                name,
-                marker
-                if marker and place is not self._download and name in CDM_TABLES
-                else place.stamp(name),
-            )
-            for name in sorted({table.lower() for table in tables})
-            for place in self._places(name)
-        ]
+        stamps = []
+        for name in sorted({table.lower() for table in tables}):
+            for place in self._places(name):
+                is_marked = marker and name in CDM_TABLES and place is not self._download
+                stamps.append((name, marker if is_marked else place.stamp(name)))
         return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
     def vocabulary_version(self) -> str | None:
@@ -194,10 +189,7 @@ class Cdm:
                 f"source.release_marker: {self._clinical.origin} has no rows in a table {name}. "
                 "Name a table that every load rewrites, or leave the setting out."
             )
-        import polars as pl
-
-        rows = pl.concat(table.scan([column.lower() for column in table.columns()], {}))
-        return self._clinical.origin, self._vocabulary.origin, sorted(map(repr, rows.rows()))
+        return self._clinical.stamp(name), self._vocabulary.origin
 
     def _places(self, name: str) -> list[Place]:
         if name in VOCABULARY_TABLES:

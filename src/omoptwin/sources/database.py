@@ -103,10 +103,9 @@ class SqlTable:
         return list(self.kinds)
 
     def is_empty(self) -> bool:
-        one = sa.select(sa.literal_column("1").label("one")).select_from(self.relation)
-        return not sum(
-            batch.height for batch in self._database.fetch(one.limit(sa.literal_column("1")))
-        )
+        one = sa.select(sa.literal_column("1").label("one"))
+        any_row = one.where(one.select_from(self.relation).exists())
+        return not sum(batch.height for batch in self._database.fetch(any_row))
 
     def scan(self, columns: Sequence[str], where: Where) -> Iterator[pl.DataFrame]:
         conditions, left = self._conditions(where)

@@ -8,15 +8,16 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-import charset_normalizer
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
+from bs4 import UnicodeDammit
 
 from omoptwin.errors import InputError
 from omoptwin.sources.header import SAMPLE_ROWS, find_header
 
 SEPARATORS = ",\t;|"
+_ENCODINGS = ["utf-8", "cp1252", "latin-1"]  # Unless a byte-order mark names another.
 _SAMPLE_BYTES = 1 << 20
 _BLOCK_BYTES = 1 << 22
 
@@ -32,13 +33,16 @@ class Delimited:
             head = stream.read(_SAMPLE_BYTES)
         if len(head) == _SAMPLE_BYTES and b"\0" not in head:
             head = head[: head.rfind(b"\n") + 1 or None]
-        self._encoding = _encoding(head, path)
+        self._encoding = str(
+            UnicodeDammit(head, user_encodings=_ENCODINGS).original_encoding or "utf-8"
+        )
         with self._errors(), self._text() as text:
-            lines = list(islice(text, SAMPLE_ROWS))
-        self._separator = max(SEPARATORS, key=lambda mark: _regularity(lines, mark))
-        self._quoted = not (athena and self._separator == "\t")
-        reader = self._reader(lines)
-        rows = [(row, reader.line_num) for row in reader]
+            lines = [line.removeprefix("\ufeff") for line in islice(text, SAMPLE_ROWS)]
+            self._separator = max(SEPARATORS, key=lambda mark: _regularity(lines, mark))
+            self._quoted = not (athena and self._separator == "\t")
+            quoting = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
+            reader = csv.reader(lines, delimiter=self._separator, quoting=quoting)
+            rows = [(row, reader.line_num) for row in reader]
         skipped, self._names = find_header([self._unquote(row) for row, _ in rows], str(path))
         self._skipped_lines = rows[skipped - 1][1] if skipped else 0
         self._has_rows = skipped < len(rows)
@@ -132,12 +136,7 @@ class Delimited:
         )
 
     def _text(self) -> io.TextIOWrapper:
-        encoding = self._encoding.replace("utf-8", "utf-8-sig")
-        return io.TextIOWrapper(self._bytes(), encoding, errors="replace", newline="")
-
-    def _reader(self, lines: list[str]) -> "csv.Reader":
-        quoting = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
-        return csv.reader(lines, delimiter=self._separator, quoting=quoting)
+        return io.TextIOWrapper(self._bytes(), self._encoding, errors="replace", newline="")
 
     def _unquote(self, row: list[str]) -> list[str]:
         return row if self._quoted else [cell.strip('"') for cell in row]
@@ -160,15 +159,6 @@ class Delimited:
             ) from None
         except OSError as error:
             raise InputError(f"{self.path} cannot be read: {error}") from None
-
-
-def _encoding(head: bytes, path: Path) -> str:
-    found = charset_normalizer.from_bytes(
-        head, threshold=1.0, cp_isolation=["utf_8", "utf_16", "cp1252"], preemptive_behaviour=False
-    ).best()
-    if found is None:
-        raise InputError(f"{path} is not readable as text. Save it as CSV UTF-8.")
-    return found.encoding.replace("_", "-")
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:

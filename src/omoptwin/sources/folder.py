@@ -93,6 +93,10 @@ def parts_of(path: Path) -> list[Path]:
     ]
     if len(set(map(is_parquet, parts))) > 1:
         raise InputError(f"{path} holds both Parquet and text files. Keep one kind.")
+    if len({(part.parent, _stem(part)) for part in parts}) < len(parts):
+        raise InputError(
+            f"{path} holds the same part in two forms, such as .csv and .gz. Keep one."
+        )
     return parts
 
 

@@ -1,13 +1,20 @@
 """One file of a study table, with the types that its format stores and otherwise as text."""
 
+import logging
+import re
 from pathlib import Path
 
 import polars as pl
 
 from omoptwin.errors import InputError
+from omoptwin.sources.convert import as_text
 from omoptwin.sources.files import parquet_errors, scan_parquet
 from omoptwin.sources.folder import is_parquet
 from omoptwin.sources.header import SAMPLE_ROWS, find_header
+from omoptwin.sources.infer import BLANKS
+from omoptwin.sources.spelling import MISSING, present
+
+_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|(sum|summe|gesamt|mean|average):?", re.I)
 
 
 def read_file(path: Path) -> pl.DataFrame:
@@ -16,19 +23,56 @@ def read_file(path: Path) -> pl.DataFrame:
         with parquet_errors(path):
             return scan_parquet(path).collect()
     if suffix in (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"):
-        return _read_sheet(path)
+        return _only_records(_read_sheet(path), path)
     if suffix in (".xpt", ".sas7bdat"):
         return _read_sas(path)
     from omoptwin.sources.delimited import Delimited
 
     file = Delimited(path)
-    return pl.concat(file.batches(file.columns))
+    return _only_records(pl.concat(file.batches(file.columns)), path)
+
+
+def _only_records(frame: pl.DataFrame, path: Path) -> pl.DataFrame:
+    """Refuses a row of units, totals or notes, which would pass for a patient."""
+    if frame.height < 3 or frame.width < 2:
+        return frame
+    label = _cells(frame, -1).drop_nulls().first()
+    if _TOTAL.fullmatch(str(label)) and not any(label in as_text(c) for c in frame[:-1]):
+        raise InputError(f"{path}: the last row holds totals. Delete it.")
+    if _is_words_among_numbers(_cells(frame, 0), frame[1:]):
+        raise InputError(
+            f"{path}: the first row under the header holds units or labels. Delete it."
+        )
+    if _is_words_among_numbers(_cells(frame, -1), frame[:-1]):
+        raise InputError(f"{path}: the last row holds a note. Delete it.")
+    return frame
+
+
+def _cells(frame: pl.DataFrame, row: int) -> pl.Series:
+    cells = ["" if cell is None else str(cell) for cell in frame.row(row)]
+    return present(pl.Series(cells), [*MISSING, *BLANKS, "None"])
+
+
+def _is_words_among_numbers(cells: pl.Series, others: pl.DataFrame) -> bool:
+    if _is_number(cells).any() or cells.str.contains(r"^[<>]|^\d+[-/]\d+[-/]\d").any():
+        return False
+    return any(cell and _holds_numbers(column) for cell, column in zip(cells, others, strict=True))
+
+
+def _is_number(text: pl.Series) -> pl.Series:
+    return text.str.contains(r"^[+-]?[\d., ]*\d([eE][+-]?\d+)?$").fill_null(False)
+
+
+def _holds_numbers(column: pl.Series) -> bool:
+    values = present(as_text(column)).drop_nulls()
+    return len(values) > 1 and _is_number(values).all()
 
 
 def _read_sheet(path: Path) -> pl.DataFrame:
     """The first visible sheet with two columns or more: a cover note has one."""
     import fastexcel
 
+    logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
     try:
         book = fastexcel.read_excel(path)
         sheets = (

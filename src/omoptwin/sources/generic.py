@@ -72,7 +72,7 @@ class Sqlite(Generic):
 def _series(name: str, values: Sequence[Any]) -> pl.Series:
     """One SQLite column may mix types. Text holds any of them exactly, for `convert` to read."""
     types = set(map(type, values)) - {type(None)}
-    if types == {float} or types == {int, float} and name.endswith(("_date", "_datetime")):
+    if types == {float} or (types == {int, float} and name.endswith(("_date", "_datetime"))):
         return pl.Series(name, values, pl.Float64)
     if types == {int}:
         return pl.Series(name, values, pl.Int128)

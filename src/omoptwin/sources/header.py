@@ -14,7 +14,7 @@ def find_header(rows: Sequence[Sequence[str]], origin: str) -> tuple[int, list[s
     """How many rows come before the data, and the columns' names, some of which may be empty.
 
     Titles and notes fill few cells. The header is the first row that fills more than half as many
-    as the fullest, unless a fuller row of words follows before any number does.
+    as the fullest, unless it has gaps and a full row of words soon follows.
     """
     rows = [[cell.strip() for cell in row] for row in rows]
     filled = [[cell for cell in row if cell] for row in rows]
@@ -23,17 +23,14 @@ def find_header(rows: Sequence[Sequence[str]], origin: str) -> tuple[int, list[s
     widths = Counter(len(row) for row, cells in zip(rows, filled, strict=True) if cells)
     usual = max(widths, key=lambda width: (widths[width], width))
     fullest = max(len(cells) for cells in filled if len(cells) <= usual)
-    candidates = [i for i, cells in enumerate(filled) if 2 * len(cells) > fullest]
-    at = candidates[0]
-    for later in candidates[1:6]:
-        is_title = len(filled[at]) < fullest - (not rows[at][0]) or len(rows[at]) > usual + 1
-        if (
-            is_title
-            and len(filled[later]) == fullest
-            and not any(map(_NUMBER.fullmatch, filled[later]))
-        ):
-            at = later
-            break
+    at = next(i for i, cells in enumerate(filled) if 2 * len(cells) > fullest)
+    # An index column, as pandas and R write it, has no name.
+    if len(filled[at]) < fullest - (not rows[at][0]) or len(rows[at]) > usual + 1:
+        for later in range(at + 1, min(at + 8, len(rows))):
+            if len(filled[later]) == fullest and not any(map(_NUMBER.fullmatch, filled[later])):
+                at = later
+            if at == later or 0 < 2 * len(filled[later]) <= fullest:
+                break
     if all(map(_NUMBER.fullmatch, filled[at])):
         if any(filled[:at]):
             raise InputError(f"{origin}: no row names all the columns. Put the names in row 1.")

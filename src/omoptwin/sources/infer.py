@@ -7,8 +7,8 @@ from omoptwin.sources.convert import as_text, exact_integers
 from omoptwin.sources.spelling import Conventions
 
 # Among numbers and dates these mean "missing". Among words they may be categories.
-_BLANKS = ["-", "--", "---", "\u2013", "\u2014", "na", "Na", "missing", "Missing", "MISSING"]
-_BLANKS += ["#DIV/0!", "#VALUE!", "#NUM!"]
+BLANKS = ["-", "--", "---", "\u2013", "\u2014", "na", "Na", "missing", "Missing", "MISSING"]
+BLANKS += ["#DIV/0!", "#VALUE!", "#NUM!"]
 _MOST_LEVELS = 10
 
 
@@ -16,14 +16,21 @@ def is_textual(column: pl.Series) -> bool:
     return column.dtype in (pl.String, pl.Categorical, pl.Enum, pl.Null)
 
 
+def tidy(text: pl.Series) -> pl.Series:
+    """Words that look the same made the same: macOS splits accents, and web pages glue spaces."""
+    return text.str.normalize("NFC").str.replace_all("\u00a0", " ", literal=True)
+
+
 def infer(column: pl.Series, conventions: Conventions) -> pl.Series:
     """Raises `Ambiguous` for numbers or dates that read in two ways."""
     if is_textual(column) or column.dtype.is_decimal():
         text = spelling.present(as_text(column))
         distinct = text.drop_nulls().unique()
-        typed = _parse(distinct, conventions) if len(distinct) else None
-        if typed is None:
+        if distinct.is_empty():
             return text
+        typed = _parse(distinct, conventions)
+        if typed is None:
+            typed = tidy(distinct)
         return text.replace_strict(distinct, typed, default=None, return_dtype=typed.dtype)
     if column.dtype.is_float():
         column = column.fill_nan(None)
@@ -45,7 +52,7 @@ def _parse(text: pl.Series, conventions: Conventions) -> pl.Series | None:
         return lower == "true"
     # `None` beside 1, 2 and 3 is a level. Beside measurements it is Python's missing value.
     measured = len(text) > _MOST_LEVELS or text.str.contains(r"\d[-.,/]\d").any()
-    text = spelling.present(text, _BLANKS + ["None"] * bool(measured))
+    text = spelling.present(text, BLANKS + ["None"] * bool(measured))
     blanks = text.null_count()
     if blanks == len(text) or not text.str.contains(r"(?i)\d|^[+-]?inf").all():
         return None

@@ -7,6 +7,10 @@ from urllib.parse import quote, quote_plus, unquote, unquote_plus
 from omoptwin.errors import InputError
 
 VARIABLE = "OMOPTWIN_PASSWORD"
+NOT_A_URL = (
+    "source.url is not a database URL. Write it like postgresql://me@host:5432/omop or "
+    "duckdb:///cdm.duckdb, or give a folder as source.path."
+)
 
 # People paste passwords unescaped, so one runs to the last `@` that a host follows.
 _AFTER_USER = re.compile(r"(?P<user>[\w+]+://[^:/?]*):(?!\d+[/?][^@]*=)(?P<secret>.*)(?=@)", re.S)
@@ -31,6 +35,8 @@ def split_password(url: str) -> tuple[str, str | None]:
     if found := _AFTER_USER.match(url):
         password = unquote(found["secret"]) or password
         url = found["user"] + url[found.end() :]
+    if not re.match(r"[\w+]+://", url):
+        raise InputError(NOT_A_URL)
     if _ELSEWHERE.search(unquote(url)):
         raise InputError(
             "source.url holds a password in a form that cannot be kept out of logs. "

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 import adbc_driver_postgresql.dbapi as adbc
 import polars as pl
+import pyarrow as pa
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY
 
@@ -85,12 +86,12 @@ class Postgres(Database):
 
     def stamp(self, table: SqlTable) -> object:
         """Any write gives a row a later transaction id. A view has none, so its rows are hashed."""
-        sql = f"SELECT relkind::text, c.oid::bigint FROM {_RELATIONS} WHERE relname = $2"
-        ((kind, oid),) = self._rows(sql, table.relation.schema or "", table.relation.name)
+        sql = f"SELECT relkind::text, c.oid || ' ' || relnatts FROM {_RELATIONS} WHERE relname = $2"
+        ((kind, identity),) = self._rows(sql, table.relation.schema or "", table.relation.name)
         version = "xmin::text::bigint" if kind in "rpm" else "hashtextextended(whole_row::text, 0)"
         totals = sa.literal_column(f"count(*) || ' ' || coalesce(sum({version}), 0)", sa.Text)
         query = sa.select(totals.label("totals")).select_from(table.relation.alias("whole_row"))
-        return oid, table.kinds, pl.concat(self.fetch(query)).item()
+        return identity, table.kinds, pl.concat(self.fetch(query)).item()
 
     def close(self) -> None:
         while self._idle:
@@ -116,7 +117,7 @@ class Postgres(Database):
                 connection.close()
                 raise
             self._idle.append(connection)
-        except (adbc.Error, OSError) as error:
+        except (adbc.Error, pa.ArrowException, OSError) as error:
             reason = " ".join(scrub(str(error), self._password).split("Query was:")[0].split())
             hint = f" Set {VARIABLE}, or use ~/.pgpass." if "password" in reason else ""
             raise InputError(f"Cannot read {self.origin}: {reason}{hint}") from None

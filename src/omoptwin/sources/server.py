@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from omoptwin.errors import InputError
 from omoptwin.sources.database import Database
-from omoptwin.sources.password import split_password
+from omoptwin.sources.password import NOT_A_URL, split_password
 
 
 def connect(address: str) -> Database:
@@ -12,10 +12,7 @@ def connect(address: str) -> Database:
     try:
         url = sa.make_url(address).set(password=password)
     except (sa.exc.ArgumentError, ValueError):
-        raise InputError(
-            "source.url is not a database URL. Write it like postgresql://me@host:5432/omop or "
-            "duckdb:///cdm.duckdb, or give a folder as source.path."
-        ) from None
+        raise InputError(NOT_A_URL) from None
     if url.get_backend_name() in ("postgresql", "postgres"):
         from omoptwin.sources.postgres import Postgres
 

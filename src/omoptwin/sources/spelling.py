@@ -14,6 +14,7 @@ import polars as pl
 MISSING = ["", "?", ".", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "NULL", "null", "Null"]
 MISSING += ["#N/A", "#NA", "#NULL!", "<NA>", r"\N", "(null)", "N.A.", "n.a."]
 
+_PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\ufeff"
 _GAP = "[ \u00a0\u202f'\u2019]"
 _MOMENT = (
     r"(?i)^(?<day>.+?)(?:(?:T|,?\s+|:)(?<hour>\d{1,2}):(?<minute>\d\d)(?::(?<second>\d\d)"
@@ -63,12 +64,16 @@ class Conventions:
 
 def present(text: pl.Series, missing: list[str] = MISSING) -> pl.Series:
     """Trimmed text, null where it says that the value is missing."""
-    text = text.str.strip_chars()
+    text = text.str.strip_chars(_PADDING)
     return text.set(text.is_in(missing).fill_null(False), None)
 
 
 def plain_numbers(text: pl.Series, conventions: Conventions) -> pl.Series:
     """Numbers rewritten without grouping and with a decimal point; still text, so still exact."""
+    if text.str.contains(r"^-?[0-9]+(\.[0-9]+)?$").all():
+        may_be_grouped = text.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").sum()
+        if not 0 < may_be_grouped == text.str.contains(".", literal=True).sum():
+            return text
     readings = _number_readings(text)
     fits = _complete(readings, text)
     if len(fits) == 2 and not fits["."].equals(fits[","]):

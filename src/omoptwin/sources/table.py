@@ -14,9 +14,11 @@ from omoptwin.sources import spelling
 from omoptwin.sources.convert import as_text, shape_of
 from omoptwin.sources.folder import is_parquet, parts_of
 from omoptwin.sources.formats import read_file
-from omoptwin.sources.infer import infer, is_textual
+from omoptwin.sources.infer import infer, is_textual, tidy
 from omoptwin.sources.spelling import Ambiguous, Conventions
 from omoptwin.sources.stored import match
+
+_DOUBTFUL = r"^[+-]?\d+,\d{3}$|^\d\d?[-/. ]?([A-Za-z]{3}|\d\d?[-/.])[- ]?\d\d(\d\d)?\b"
 
 
 def read_table(path: Path, *, text: Collection[str] = ()) -> pl.DataFrame:
@@ -25,19 +27,22 @@ def read_table(path: Path, *, text: Collection[str] = ()) -> pl.DataFrame:
     A column that reads in two ways stays text, and `pick` refuses it if it is ever used.
     """
     parts = parts_of(path)
-    if not parts:
+    frames = [read_file(part) for part in parts if part == path or part.stat().st_size]
+    if not frames:
         raise InputError(f"The folder {path} holds no Parquet or CSV file.")
-    frames = [read_file(part) for part in parts if len(parts) == 1 or part.stat().st_size]
     for frame in frames:
         if odd := set(frame.columns) ^ set(frames[0].columns):
             raise InputError(f"Only some files in {path} have the column '{min(odd)}'.")
     raw = _stack(frames)
+    names = tidy(pl.Series(raw.columns, dtype=pl.String)).str.strip_chars()
+    if names.is_unique().all():
+        raw.columns = names.to_list()
     conventions = Conventions(lambda: [raw])
     as_written = {name.strip().casefold() for name in text}
 
     def typed(column: pl.Series) -> pl.Series:
         if column.name.casefold() in as_written:
-            return spelling.present(as_text(column), [""])
+            return _as_written(column, path)
         with suppress(Ambiguous):
             return infer(column, conventions)
         return spelling.present(as_text(column))
@@ -53,9 +58,7 @@ def pick(frame: pl.DataFrame, names: Iterable[str], origin: str) -> pl.DataFrame
         if stored is None:
             raise InputError(f"{origin} has no column '{name}'. {suggest(name, frame.columns)}")
         column = frame[stored].alias(name)
-        if column.dtype == pl.String and column.head(1000).str.contains("[,/.-]").all():
-            _inferred(column, origin)
-        elif column.dtype == pl.String and column.str.contains(r"^[+-]?\d+,\d{3}$").any():
+        if column.dtype == pl.String and column.str.contains(_DOUBTFUL).any():
             _inferred(column, origin)
         columns.append(column)
     return pl.DataFrame(columns)
@@ -112,6 +115,17 @@ def write_table(frames: pl.DataFrame | Iterable[pl.DataFrame], path: Path) -> No
             Path(name).unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+def _as_written(column: pl.Series, path: Path) -> pl.Series:
+    text = spelling.present(as_text(column), [""])
+    too_long = column.dtype.is_float() and (column.fill_nan(None).abs() >= 2.0**53).any()
+    if too_long or text.str.contains(r"^-?\d[.,]\d+E\+1\d$").any():
+        raise InputError(
+            f"{path}: column '{column.name}' holds long ids, and a spreadsheet or a floating-point "
+            "type has rounded them. Export them again as text or integers."
+        )
+    return text
 
 
 def _inferred(column: pl.Series, origin: str) -> pl.Series:
