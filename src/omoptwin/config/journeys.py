@@ -47,6 +47,7 @@ class Journeys(Study):
     """Ids of the patients on the patient-level page. By default those at the highest risk."""
 
     NOT_FOR_TRAINING = frozenset({"data", "show"})
+    NOT_FOR_SHARING = frozenset({"show"})
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

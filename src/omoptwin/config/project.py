@@ -7,11 +7,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from omoptwin.config.base import NAME_PATTERN, CohortName, Run
 from omoptwin.config.cohorts import Cohort
+from omoptwin.config.journeys import Journeys
 from omoptwin.config.labs import Labs
 from omoptwin.config.source import Source
 from omoptwin.errors import suggest
 
-AnyStudy = Labs
+AnyStudy = Labs | Journeys
 
 
 def _named(section: Any) -> Any:
