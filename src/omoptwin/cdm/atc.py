@@ -8,29 +8,19 @@ code only if it is a combination, and a product's own codes come before its ingr
 import polars as pl
 
 from omoptwin.cdm import vocabulary
+from omoptwin.cdm.combinations import ATC_LINKS, PRINCIPAL, combination_codes
 from omoptwin.sources.cdm import Cdm
 
 CODE_LENGTHS = {"atc3": 4, "atc4": 5, "atc5": 7}
-PRINCIPAL = "ATC - RxNorm pr lat"
-COMPANIONS = ["ATC - RxNorm sec lat", "ATC - RxNorm pr up", "ATC - RxNorm sec up"]
+MAPPING = pl.Schema(
+    {"drug_concept_id": pl.Int64, "class_id": pl.Int64, "code": pl.String, "route": pl.String}
+)
 PAIR = ["class_id", "ingredient_id"]
 
 
-def read_classes(cdm: Cdm) -> pl.DataFrame:
-    """The ATC concepts: class_id, code, name."""
-    found = vocabulary.concepts(cdm, vocabulary_id=["ATC"])
+def _coded(classes: pl.DataFrame) -> pl.DataFrame:
     name = pl.coalesce("concept_name", "concept_code")
-    return found.select(class_id="concept_id", code="concept_code", name=name).drop_nulls()
-
-
-def _named_combinations(classes: pl.DataFrame) -> pl.Series:
-    """The fifth-level classes whose name, or whose parent's, says that they are combinations."""
-    name = pl.col("name").str.to_lowercase().str.replace(r"(excl|incl)\.? combinations?", "")
-    parents = classes.filter(pl.col("code").str.len_chars() == 5, name.str.contains("combin"))
-    # What follows a semicolon lists routes.
-    joined = name.str.replace(";.*", "").str.contains(r"\band\b|\bwith\b|combin|\+")
-    under = pl.col("code").str.head(5).is_in(parents["code"].implode())
-    return classes.filter(pl.col("code").str.len_chars() == 7, joined | under)["class_id"]
+    return classes.select(class_id="concept_id", code="concept_code", name=name).drop_nulls()
 
 
 def _ingredient_links(
@@ -56,16 +46,15 @@ def classify(
 ) -> pl.DataFrame:
     """The fifth-level classes of drugs: drug_concept_id, class_id, code, route.
 
-    `contents` has each drug_concept_id's ingredient_ids, and `ancestors` the rows of
-    concept_ancestor above all of those.
+    `classes` are the ATC concepts. `contents` has each drug_concept_id's ingredient_ids, and
+    `ancestors` the rows of concept_ancestor above all of those.
     """
-    fifth = classes.filter(pl.col("code").str.len_chars() == 7).select("class_id", "code")
-    related = vocabulary.links(cdm, fifth["class_id"], [PRINCIPAL, *COMPANIONS, "Maps to"])
+    fifth = _coded(classes).filter(pl.col("code").str.len_chars() == 7).select("class_id", "code")
+    related = vocabulary.links(cdm, fifth["class_id"], ATC_LINKS)
     above = ancestors.select(
         class_id="ancestor_concept_id", drug_concept_id="descendant_concept_id"
     ).join(fifth, on="class_id", how="semi")
-    with_companions = related.filter(pl.col("relationship_id").is_in(COMPANIONS))["concept_id_1"]
-    combined = pl.col("class_id").is_in([*_named_combinations(classes), *with_companions])
+    combined = pl.col("class_id").is_in(combination_codes(classes, related))
 
     links = _ingredient_links(related, above, contents["ingredient_id"].unique())
     inherited = (
@@ -93,7 +82,7 @@ def classify(
         on="drug_concept_id",
     ).filter(pl.col("sole") | (group == pl.col("group")))
     unclassified = inherited.join(own, on="drug_concept_id", how="anti")
-    columns = ["drug_concept_id", "class_id", "code", "route"]
+    columns = MAPPING.names()
     return (
         pl.concat([frame.select(columns) for frame in (own, parts, unclassified)])
         .unique(["drug_concept_id", "class_id"], keep="first", maintain_order=True)
@@ -105,7 +94,7 @@ def levels(classes: pl.DataFrame, mapping: pl.DataFrame) -> pl.DataFrame:
     """For each fifth-level class in use (member_id), its concept_id and name at each level."""
     used = mapping.select("code", member_id="class_id").unique()
     # A code that was retired and issued again has two concepts, and is still one class.
-    named = classes.sort("class_id").unique("code", keep="last")
+    named = _coded(classes).sort("class_id").unique("code", keep="last")
     return pl.concat(
         used.with_columns(pl.col("code").str.head(length))
         .join(named, on="code")

@@ -24,18 +24,14 @@ ENOUGH_REACH = 0.8
 DRUG = "drug_concept_id"
 
 
-def _filled(cdm: Cdm, table: str) -> bool:
-    return cdm.has(table) and not cdm.is_empty(table)
-
-
 def _recorded(cdm: Cdm, table: str) -> pl.DataFrame:
     """The number of rows of each mapped drug."""
     counts = cdm.count(table, by=DRUG)
     return counts.filter(pl.col(DRUG) != 0)
 
 
-def _contents(cdm: Cdm, drugs: pl.Series, ancestors: pl.DataFrame) -> pl.DataFrame:
-    """Each drug's ingredients. OHDSI's script forgets those of RxNorm Extension."""
+def ingredients_of(cdm: Cdm, drugs: pl.Series, ancestors: pl.DataFrame) -> pl.DataFrame:
+    """Each drug_concept_id's ingredient_ids, given its ancestors. RxNorm Extension's count too."""
     known = vocabulary.concepts(
         cdm, concept_class_id=["Ingredient"], vocabulary_id=["RxNorm", "RxNorm Extension"]
     )
@@ -57,13 +53,13 @@ def _themselves(drugs: pl.Series) -> pl.DataFrame:
 
 def _buildable(cdm: Cdm, source: Source) -> tuple[pl.DataFrame, pl.DataFrame] | None:
     """The drugs' contents and ancestors if eras are to be built; None to read the site's."""
-    supplied = source.drug_eras != "build" and _filled(cdm, "drug_era")
+    supplied = source.drug_eras != "build" and not cdm.is_empty("drug_era")
     if source.drug_eras == "table":
         if not supplied:
             raise InputError("The drug_era table is missing or empty. Set source.drug_eras: build.")
         return None
     otherwise = "; or give the study 'drugs: none'"
-    if not _filled(cdm, "drug_exposure"):
+    if cdm.is_empty("drug_exposure"):
         if supplied:
             return None
         raise InputError(
@@ -72,7 +68,7 @@ def _buildable(cdm: Cdm, source: Source) -> tuple[pl.DataFrame, pl.DataFrame] | 
         )
     recorded = _recorded(cdm, "drug_exposure")
     ancestors = vocabulary.ancestors(cdm, recorded[DRUG])
-    contents = _contents(cdm, recorded[DRUG], ancestors)
+    contents = ingredients_of(cdm, recorded[DRUG], ancestors)
     reached = recorded.join(contents, on=DRUG, how="semi")["count"].sum()
     reach = float(reached) / max(float(recorded["count"].sum()), 1)
     if reach < ENOUGH_REACH:
@@ -81,6 +77,9 @@ def _buildable(cdm: Cdm, source: Source) -> tuple[pl.DataFrame, pl.DataFrame] | 
         )
         if supplied:
             return None
+    if supplied and reached < cdm.count("drug_era").item() / 2:
+        log.warning("The site's drug_era table holds far more than drug_exposure could give.")
+        return None
     if not reached:
         raise InputError(
             "No drug exposure reaches an RxNorm ingredient through concept and concept_ancestor. "
@@ -98,7 +97,7 @@ def _copy_tables(cdm: Cdm, build: bool, folder: Path) -> None:
         table, start = "drug_era", "drug_era_start_date"
         optional = ["drug_era_end_date", "drug_exposure_count", "gap_days"]
     write_buckets(cdm.batches(table, ["person_id", DRUG, start], optional=optional), folder, table)
-    if _filled(cdm, table := "observation_period"):
+    if not cdm.is_empty(table := "observation_period"):
         columns = ["person_id", f"{table}_start_date", f"{table}_end_date"]
         write_buckets(cdm.batches(table, columns), folder, table)
 
@@ -114,7 +113,7 @@ def extract_drugs(cdm: Cdm, source: Source, folder: Path) -> None:
     _copy_tables(cdm, found is not None, folder)
 
     ingredients = contents["ingredient_id"].unique()
-    classes = atc.read_classes(cdm)
+    classes = vocabulary.concepts(cdm, vocabulary_id=["ATC"])
     if classes.height:
         ancestors = pl.concat([ancestors, vocabulary.ancestors(cdm, ingredients)]).unique()
     mapping = atc.classify(cdm, classes, contents, ancestors)
@@ -134,3 +133,6 @@ def extract_drugs(cdm: Cdm, source: Source, folder: Path) -> None:
         "facts": pl.DataFrame({"fact": list(facts), "value": list(facts.values())}),
     }
     write_tables(tables, folder)
+
+
+_contents = ingredients_of

@@ -32,13 +32,20 @@ ERA = pl.Schema(
 )
 # No product lasts longer than ten years; 9999 is a common way to write "unknown".
 LONGEST_SUPPLY = 3660
+_SUPPLY = pl.col("days_supply")
+_DAYS = pl.when(_SUPPLY.is_between(1, LONGEST_SUPPLY)).then(_SUPPLY).otherwise(1).cast(pl.Int32)
+EXPOSURE_END = pl.col("drug_exposure_end_date").fill_null(
+    (pl.col("drug_exposure_start_date").to_physical() + _DAYS).cast(pl.Date)
+)
+"""The end date; failing that the start plus the days supply; failing that the next day."""
 
 
-def _ranks(ids: pl.Series) -> tuple[pl.Series, np.ndarray]:
+def _ranks(ids: pl.Series) -> tuple[np.ndarray, np.ndarray]:
     """The distinct ids in order, and each row's place among them."""
-    distinct = ids.unique().sort()
-    places = ids.replace_strict(distinct, pl.int_range(distinct.len(), eager=True))
-    return distinct, places.to_numpy()
+    # Hashing first leaves only the distinct ids to sort.
+    encoded = ids.rechunk().to_arrow().dictionary_encode()
+    distinct, places = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+    return distinct, places[encoded.indices.to_numpy()]
 
 
 def merge_eras(exposures: pl.DataFrame, members: pl.DataFrame, window: int) -> pl.DataFrame:
@@ -57,8 +64,8 @@ def merge_eras(exposures: pl.DataFrame, members: pl.DataFrame, window: int) -> p
     origin = int(start.min())
     # The spare days keep the eras of different people or concepts from ever touching.
     day_bits = (int(end.max()) - origin + window + 1).bit_length()
-    person_shift = day_bits + concepts.len().bit_length()
-    assert person_shift + people.len().bit_length() < 64, "too many people for one group"
+    person_shift = day_bits + len(concepts).bit_length()
+    assert person_shift + len(people).bit_length() < 64, "too many people for one group"
     base = (person_places << person_shift) - origin
     packed = pl.DataFrame({DRUG: exposures[DRUG], "start": base + start, "end": base + end}).join(
         pl.DataFrame({DRUG: members[DRUG], "concept": concept_places << day_bits}), on=DRUG
@@ -76,8 +83,8 @@ def merge_eras(exposures: pl.DataFrame, members: pl.DataFrame, window: int) -> p
     starts, ends = starts[first], ends[last]
     day = (1 << day_bits) - 1
     columns = [
-        people.to_numpy()[starts >> person_shift],
-        concepts.to_numpy()[(starts & ((1 << person_shift) - 1)) >> day_bits],
+        people[starts >> person_shift],
+        concepts[(starts & ((1 << person_shift) - 1)) >> day_bits],
         ((starts & day) + origin).astype(np.int32),
         ((ends & day) + origin).astype(np.int32),
         last - first + 1,
@@ -86,11 +93,14 @@ def merge_eras(exposures: pl.DataFrame, members: pl.DataFrame, window: int) -> p
     return pl.DataFrame(dict(zip(ERA, columns, strict=True))).cast(ERA)
 
 
-def _dated_exposures(rows: pl.DataFrame, contents: pl.DataFrame, flow: Attrition) -> pl.DataFrame:
+def dated_exposures(rows: pl.DataFrame, contents: pl.DataFrame, flow: Attrition) -> pl.DataFrame:
     """The exposures that can form eras, each with a start and an end."""
     start, recorded = pl.col("drug_exposure_start_date"), pl.col("drug_exposure_end_date")
-    supply = pl.col("days_supply").fill_null(0)
-    length = recorded.to_physical() - start.to_physical()
+    rows = rows.with_columns(
+        pl.col("days_supply").clip(-1, LONGEST_SUPPLY + 1).cast(pl.Int32).fill_null(0),
+        length=recorded.to_physical() - start.to_physical(),
+    )
+    supply, length = pl.col("days_supply"), pl.col("length")
     flow.remaining("In drug_exposure", rows.height)
     rows = keep_all(
         flow,
@@ -100,7 +110,7 @@ def _dated_exposures(rows: pl.DataFrame, contents: pl.DataFrame, flow: Attrition
             "Mapped to a concept (not 0)": pl.col(DRUG) != 0,
             "Reaching an ingredient": pl.col(DRUG).is_in(contents[DRUG].unique().implode()),
             "Without a negative days supply": supply >= 0,
-            "Not ending before the start": length.fill_null(0) >= 0,
+            "Not ending before the start": (length >= 0).fill_null(True),
         },
     )
     missing, usable = recorded.is_null(), supply.is_between(1, LONGEST_SUPPLY)
@@ -116,8 +126,7 @@ def _dated_exposures(rows: pl.DataFrame, contents: pl.DataFrame, flow: Attrition
             "End date over ten years after the start (kept)": length > LONGEST_SUPPLY,
         },
     )
-    guessed = start.to_physical() + pl.when(usable).then(supply).otherwise(1).cast(pl.Int32)
-    return rows.select(PERSON, DRUG, start=start, end=recorded.fill_null(guessed.cast(pl.Date)))
+    return rows.select(PERSON, DRUG, start=start, end=EXPOSURE_END)
 
 
 def _supplied_eras(rows: pl.DataFrame, flow: Attrition) -> pl.DataFrame:
@@ -168,7 +177,7 @@ def _eras_of_group(group: Tables, small: Tables, window: int) -> Tables:
     exposures, flow = Attrition("drug exposures"), Attrition("drug eras")
     if "drug_exposure" in group:
         contents = small["contents"].rename({"ingredient_id": "member_id"})
-        rows = _dated_exposures(group["drug_exposure"], contents, exposures)
+        rows = dated_exposures(group["drug_exposure"], contents, exposures)
         _note_classes(rows, classes, exposures)
         eras = merge_eras(rows, contents, window)
         flow.remaining("Built from the exposures", eras.height)

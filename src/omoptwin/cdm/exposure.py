@@ -10,7 +10,7 @@ LEVELS = ("rxnorm", "atc3", "atc4", "atc5")
 
 def available_levels(tables: Tables) -> list[str]:
     """The levels at which the site's vocabulary places any of its drugs."""
-    found = tables["drug_concepts"]["level"] if "drug_concepts" in tables else pl.Series(dtype=str)
+    found = set(tables["drug_concepts"]["level"]) if "drug_concepts" in tables else set()
     return [level for level in LEVELS if level in found]
 
 
@@ -36,7 +36,7 @@ def exposures(series: pl.DataFrame, concepts: pl.DataFrame, level: str) -> pl.Da
 
 def as_lists(exposed: pl.DataFrame, rows: int) -> pl.Series:
     """The sorted concept_ids of each of `rows` series."""
-    lists = exposed.group_by("row").agg(pl.col("concept_id").sort())
+    lists = exposed.sort("concept_id").group_by("row").agg("concept_id")
     everyone = pl.select(row=pl.int_range(rows, dtype=pl.UInt32))
     joined = everyone.join(lists, on="row", how="left", maintain_order="left")
     return joined["concept_id"].fill_null([])

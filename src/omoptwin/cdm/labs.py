@@ -19,7 +19,7 @@ from omoptwin.sources.cdm import Cdm
 from omoptwin.tables import write_tables
 
 RANGE = ["range_low", "range_high"]
-TALLIED = ["measurement_concept_id", *UNIT, *RANGE]
+ONLY_TALLIED = ["measurement_concept_id", "unit_source_value", *RANGE]
 TIME_ORDER = ["measurement_datetime", "measurement_id"]
 
 
@@ -28,9 +28,9 @@ def _tallied(
 ) -> Iterator[pl.DataFrame]:
     """Passes batches on, counting their usable values by lab, unit and reference range."""
     for batch in batches:
-        counted = batch.lazy().filter(usable().values()).group_by(TALLIED)
+        counted = batch.lazy().filter(usable().values()).group_by(*UNIT, *ONLY_TALLIED)
         tallies.append(counted.agg(count=pl.len().cast(pl.Int64)).collect())
-        yield batch.drop("measurement_concept_id", *RANGE)
+        yield batch.drop(ONLY_TALLIED)
 
 
 def by_frequency(tally: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
@@ -80,18 +80,22 @@ def _factors(units: pl.DataFrame, unit: int, settings: Series) -> pl.DataFrame:
         {"unit_concept_id": pl.Int64, "factor": pl.Float64},
         orient="row",
     )
-    kept = units.unique("unit_concept_id", keep="first").join(factors, on="unit_concept_id")
+    usual = pl.col("unit_text") == pl.col("unit_text").first().over("unit_concept_id")
+    # Labs that state no unit at all are pooled only if the user has given unit 0 a factor.
+    pooled = pl.col("unit_concept_id").is_first_distinct() | (0 in settings.unit_factors)
+    kept = units.filter(usual, pooled).join(factors, on="unit_concept_id")
     return kept.select(*UNIT, "factor").sort(UNIT)
 
 
-def unit_name(cdm: Cdm, unit: int, text: str) -> str:
-    """A unit's UCUM code, such as mg/dL; else its name, its id or what the lab wrote."""
-    if unit == 0:
-        return text
-    known = vocabulary.concepts(cdm, concept_id=[unit])
+def unit_name(cdm: Cdm, unit: int, tally: pl.DataFrame) -> str:
+    """A unit's UCUM code, such as mg/dL; else its name, or what the lab most often wrote."""
+    known = vocabulary.concepts(cdm, concept_id=[unit] if unit else [])
     ucum = pl.when(pl.col("vocabulary_id") == "UCUM").then("concept_code")
-    names = known.select(pl.coalesce(ucum, "concept_name")).to_series().drop_nulls()
-    return str(names[0]) if names.len() else f"unit {unit}"
+    names = [
+        *known.select(pl.coalesce(ucum, "concept_name")).to_series(),
+        *by_frequency(tally, ["unit_source_value"])["unit_source_value"],
+    ]
+    return next((name.strip() for name in names if name), f"unit {unit}" if unit else "")
 
 
 def _copy_visits(cdm: Cdm, settings: Series, folder: Path) -> pl.DataFrame:
@@ -157,12 +161,12 @@ def extract_lab(cdm: Cdm, settings: Series, folder: Path) -> None:
     units = by_frequency(tally, UNIT)
     unit = _unit(units, settings)
     factors = _factors(units, unit, settings)
-    own = factors.filter(unit_concept_id=unit)
-    ranges = tally.join(own, on=UNIT).filter(pl.col("range_low") < pl.col("range_high"))
-    concept = by_frequency(tally, ["measurement_concept_id"]).item(0, 0)
+    own = tally.join(factors.filter(unit_concept_id=unit), on=UNIT)
+    ranges = own.filter(pl.col("range_low") < pl.col("range_high"))
+    concept = by_frequency(tally.join(factors, on=UNIT), ["measurement_concept_id"]).item(0, 0)
     lab = {
         "name": vocabulary.names(cdm, [concept])[concept],
-        "unit": unit_name(cdm, unit, "".join(own["unit_text"])),
+        "unit": unit_name(cdm, unit, own),
     }
     facts = {"Unit": lab["unit"] or "unknown", "Vocabulary": cdm.vocabulary_version() or "unknown"}
     tables = {

@@ -34,7 +34,7 @@ def _matches(column: pl.Series, wanted: list[str], origin: str) -> pl.Series:
 def _timed(time: pl.Series, settings: Labs, origin: str) -> dict[str, pl.Series | pl.Expr]:
     """`time`, which orders the values, and `day`: a date, or whole days since time 0."""
     if time.dtype in (pl.Date, pl.Datetime):
-        return {"time": time, "day": time.cast(pl.Date).to_physical()}
+        return {"time": time, "day": time.dt.date().to_physical()}
     if time.dtype == pl.Duration:
         return {"time": time, "day": time.dt.total_microseconds() // (PER_DAY["second"] * 10**6)}
     try:

@@ -10,7 +10,8 @@ from omoptwin.cdm.windows import STAY
 from omoptwin.sources.cdm import Cdm
 
 PERSON, VISIT = STAY
-UNIT = ["unit_concept_id", "unit_text"]
+# Unmapped units are told apart by what the lab wrote, and failing that by the lab's concept.
+UNIT = ["unit_concept_id", "unit_text", "unit_of"]
 # The operator concepts <=, >=, < and >: such a value is a limit of the assay, not a result.
 LIMITS = [4171754, 4171755, 4171756, 4172704]
 # Labs drawn in the emergency room on the evening before an admission are filed under it.
@@ -24,21 +25,20 @@ def read_measurements(
     required = [PERSON, "measurement_concept_id", "measurement_date", "value_as_number"]
     optional = [VISIT, "unit_concept_id", "unit_source_value", "operator_concept_id", *extra]
     unit = pl.col("unit_concept_id").fill_null(0)
+    text = pl.when(unit == 0).then("unit_source_value").str.strip_chars().str.to_lowercase()
+    unknown = (unit == 0) & (pl.col("unit_text") == "")
     for batch in cdm.batches("measurement", required, where=where, optional=optional):
-        yield batch.select(
+        yield batch.with_columns(unit_text=text.fill_null("")).select(
             *STAY,
             "measurement_concept_id",
+            "unit_source_value",
+            "unit_text",
             *extra,
             day=pl.col("measurement_date").to_physical(),
             value="value_as_number",
             exact=~pl.col("operator_concept_id").is_in(LIMITS).fill_null(False),
             unit_concept_id=unit,
-            # Unmapped units can still be told apart by what the lab wrote.
-            unit_text=pl.when(unit == 0)
-            .then("unit_source_value")
-            .str.strip_chars()
-            .str.to_lowercase()
-            .fill_null(""),
+            unit_of=pl.when(unknown).then("measurement_concept_id").otherwise(0),
         )
 
 

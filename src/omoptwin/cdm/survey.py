@@ -20,8 +20,18 @@ from omoptwin.splits import position
 
 LABS = 10
 LENGTHS = (5, 10, 15)
-MOST_ROWS, MOST_PEOPLE = 2_000_000, 50_000
+MOST_ROWS, MOST_PEOPLE = 1_000_000, 50_000
 CONCEPT = "measurement_concept_id"
+LAB = [CONCEPT, *UNIT]
+CONCEPT_COLUMNS = {
+    "visit_occurrence": "visit_concept_id",
+    "condition_occurrence": "condition_concept_id",
+    "drug_exposure": "drug_concept_id",
+    "drug_era": "drug_concept_id",
+    "procedure_occurrence": "procedure_concept_id",
+    "measurement": CONCEPT,
+    "observation": "observation_concept_id",
+}
 SCHEMA = pl.Schema(
     {
         "concept_id": pl.Int64,
@@ -66,18 +76,30 @@ def survey_labs(cdm: Cdm) -> pl.DataFrame:
     batches = read_measurements(cdm, where)
     rows = pl.concat(batch.filter(*usable().values(), pl.col(CONCEPT) != 0) for batch in batches)
     visits = pl.concat(read_visits(cdm, where))
-    tally = rows.group_by(CONCEPT, *UNIT).len("count")
-    labs = by_frequency(tally, [CONCEPT, *UNIT]).filter(pl.col(CONCEPT).is_first_distinct())
-    labs = labs.head(LABS)
+    tally = rows.group_by(*LAB, "unit_source_value").len("count")
+    labs = by_frequency(tally, LAB).filter(pl.col(CONCEPT).is_first_distinct()).head(LABS)
+    rows = in_visits(rows.join(labs, on=LAB, how="semi"), visits, Attrition("measurements"))
     names = vocabulary.names(cdm, labs[CONCEPT])
     found = []
-    for concept, unit, text, count in labs.iter_rows():
-        own = rows.filter(measurement_concept_id=concept, unit_concept_id=unit, unit_text=text)
-        daily = daily_means(in_visits(own, visits, Attrition("measurements")))
-        lab = (concept, names[concept], unit_name(cdm, unit, text), count)
+    for one in labs.iter_slices(1):
+        concept, unit, *_, count = one.row(0)
+        lab = (concept, names[concept], unit_name(cdm, unit, tally.join(one, on=LAB)), count)
+        daily = daily_means(rows.filter(pl.col(CONCEPT) == concept))
         for sampling in ("irregular", "regular"):
             points = Points(daily, consecutive=sampling == "regular")
             for length in LENGTHS:
                 series = points.series(length)
                 found.append((*lab, sampling, length, series.height, _dispersion(series), share))
     return pl.DataFrame(found, SCHEMA, orient="row")
+
+
+def unmapped_rows(cdm: Cdm) -> pl.DataFrame:
+    """For each filled clinical `table`, its `rows` and how many are `unmapped`: concept 0 or none."""
+    found = []
+    for table, column in CONCEPT_COLUMNS.items():
+        if not cdm.is_empty(table):
+            counts = cdm.count(table, by=column)
+            unmapped = counts.filter(pl.col(column).fill_null(0) == 0)
+            found.append((table, counts["count"].sum(), unmapped["count"].sum()))
+    schema = {"table": pl.String, "rows": pl.Int64, "unmapped": pl.Int64}
+    return pl.DataFrame(found, schema, orient="row")

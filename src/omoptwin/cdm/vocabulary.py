@@ -1,11 +1,12 @@
 """Concept sets and names. Only the rows needed are read: a vocabulary has 80M ancestor rows."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 import polars as pl
 
-from omoptwin.config.concepts import ConceptSet
+from omoptwin.cdm.combinations import ATC_LINKS, combination_codes
+from omoptwin.config.concepts import VOCABULARIES, ConceptSet
 from omoptwin.errors import InputError, suggest
 from omoptwin.sources.cdm import Cdm
 
@@ -23,21 +24,21 @@ LINK = {"concept_id_1": pl.Int64, "concept_id_2": pl.Int64, "relationship_id": p
 ANCESTRY = {"ancestor_concept_id": pl.Int64, "descendant_concept_id": pl.Int64}
 # The only values of invalid_reason. Exports spell "valid" as null, '', 'NA' or 'NULL'.
 RETIRED = pl.col("invalid_reason").is_in(["D", "U"]).fill_null(False)
+STANDARD = pl.col("standard_concept").is_in(["S", "C"]).fill_null(False)
 
 
 def _rows(
     cdm: Cdm,
     table: str,
-    schema: dict[str, type[pl.DataType]],
-    where: dict[str, Collection[int] | Collection[str]],
+    schema: Mapping[str, type[pl.DataType]],
+    where: Mapping[str, Collection[object]],
     optional: Collection[str] = (),
 ) -> pl.DataFrame:
     """Distinct rows of a vocabulary table; none where the site lacks the table."""
-    if not cdm.has(table) or not all(len(values) for values in where.values()):
+    if cdm.is_empty(table):
         return pl.DataFrame(schema=schema)
     required = [column for column in schema if column not in optional]
-    wanted = {column: list(values) for column, values in where.items()}
-    found = cdm.read(table, required, where=wanted, optional=list(optional))
+    found = cdm.read(table, required, where=where, optional=list(optional))
     return found.select(list(schema)).unique().sort(list(schema))
 
 
@@ -72,18 +73,16 @@ def names(cdm: Cdm, concept_ids: Collection[int]) -> dict[int, str]:
 
 def _vocabulary_id(cdm: Cdm, written: str) -> str:
     """The site's spelling of a vocabulary that the user wrote in any letter case."""
-    if cdm.has("vocabulary"):
-        for name in cdm.read("vocabulary", ["vocabulary_id"])["vocabulary_id"].drop_nulls():
-            if name.casefold() == written.casefold():
-                return str(name)
-    return written
+    known = list(VOCABULARIES.values())
+    if written not in known and not cdm.is_empty("vocabulary"):
+        known.extend(cdm.read("vocabulary", ["vocabulary_id"])["vocabulary_id"].drop_nulls())
+    return next((name for name in known if name.casefold() == written.casefold()), written)
 
 
 def _coded(
     cdm: Cdm, vocabulary: str, codes: list[str]
 ) -> list[tuple[str, pl.DataFrame, list[int]]]:
     """For each code: its concepts, and the ids of the longer codes that it heads."""
-    vocabulary = _vocabulary_id(cdm, vocabulary)
     nested = vocabulary.startswith(("ICD", "ATC"))
     if nested:
         searched = [vocabulary, "ICD10CM"] if vocabulary == "ICD10" else [vocabulary]
@@ -111,23 +110,38 @@ def _coded(
     return found
 
 
+def _class_members(cdm: Cdm, code: str, own: list[int], below: list[int]) -> set[int]:
+    """What to take for an ATC class: itself if the hierarchy has its drugs, else its ingredients."""
+    classes = concepts(cdm, vocabulary_id=["ATC"])
+    if set(ancestry(cdm, own)["descendant_concept_id"]) - set(classes["concept_id"]):
+        # The hierarchy knows each product's route, which ingredients lose.
+        return set(own)
+    related = links(cdm, below, ATC_LINKS)
+    single = ~pl.col("concept_id_1").is_in(combination_codes(classes, related))
+    if not (ingredients := set(related.filter(single)["concept_id_2"])):
+        raise InputError(
+            f"The vocabulary places no drug under ATC code '{code}'. Set source.vocabulary_path to "
+            "an Athena download with ATC and RxNorm, or name the drugs by 'rxnorm' or 'concept_ids'."
+        )
+    return ingredients
+
+
 def _from_codes(cdm: Cdm, vocabulary: str, codes: list[str], descendants: bool) -> set[int]:
-    """The standard concepts, and classes, that codes stand for."""
+    """The concepts of the clinical tables that codes stand for, before their descendants."""
     coded = _coded(cdm, vocabulary, codes)
-    sources = {i for _, own, below in coded for i in (*own["concept_id"], *below)}
+    ids: set[int] = set()
+    if vocabulary == "ATC":
+        for code, own, below in coded:
+            ids |= _class_members(cdm, code, own["concept_id"].to_list(), below)
+        return ids
+    sources = {i for _, own, below in coded for i in (*own.filter(~STANDARD)["concept_id"], *below)}
     mapped = links(cdm, sources, ["Maps to"])
     # A longer code that maps to two concepts ("diabetes with kidney disease") would bring in
-    # everyone who has either. Its patients are found through the one that the set already has.
+    # everyone who has either. Its patients are found only through what the set has anyway.
     plain = mapped.filter(pl.col("concept_id_1").is_unique())
-    ids: set[int] = set()
     for code, own, below in coded:
-        standard = own.filter(pl.col("standard_concept").is_in(["S", "C"]))["concept_id"].to_list()
-        if vocabulary == "ATC" and descendants and _has_members(cdm, standard):
-            # The hierarchy knows each product's route; 'Maps to' reaches whole ingredients.
-            ids.update(standard)
-            continue
         targets = mapped.filter(pl.col("concept_id_1").is_in(own["concept_id"].implode()))
-        found = {*standard, *targets["concept_id_2"]}
+        found = {*own.filter(STANDARD)["concept_id"], *targets["concept_id_2"]}
         if descendants:
             found.update(plain.filter(pl.col("concept_id_1").is_in(below))["concept_id_2"])
         if not found:
@@ -139,19 +153,15 @@ def _from_codes(cdm: Cdm, vocabulary: str, codes: list[str], descendants: bool) 
     return ids
 
 
-def _has_members(cdm: Cdm, classes: list[int]) -> bool:
-    below = ancestry(cdm, classes)["descendant_concept_id"].to_list()
-    return bool(set(below) - set(concepts(cdm, vocabulary_id=["ATC"])["concept_id"]))
-
-
 def resolve(cdm: Cdm, concept_set: ConceptSet) -> list[int]:
     """The sorted ids that a concept set stands for in the clinical tables. Never concept 0."""
     ids = set(concept_set.concept_ids)
-    ids.update(links(cdm, ids, ["Maps to"])["concept_id_2"])
+    local = concepts(cdm, concept_id=ids).filter(~STANDARD)["concept_id"]
+    ids.update(links(cdm, local, ["Maps to"])["concept_id_2"])
     for vocabulary, codes in concept_set.by_vocabulary().items():
-        ids |= _from_codes(cdm, vocabulary, codes, concept_set.descendants)
+        ids |= _from_codes(cdm, _vocabulary_id(cdm, vocabulary), codes, concept_set.descendants)
     if concept_set.descendants:
-        if not cdm.has("concept_ancestor") or cdm.is_empty("concept_ancestor"):
+        if cdm.is_empty("concept_ancestor"):
             log.warning("No concept_ancestor rows: '%s' is taken without descendants.", concept_set)
         ids.update(ancestry(cdm, ids)["descendant_concept_id"])
     if concept_set.exclude:

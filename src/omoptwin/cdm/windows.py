@@ -94,8 +94,8 @@ def sample(values: pl.DataFrame, settings: Series, order: list[str], flow: Attri
     points = {"irregular": Points(daily), "regular": Points(daily, consecutive=True)}
     if settings.sampling == "each":
         points["each"] = Points(each_value(values, order))
-        tied = values.select(pl.struct(*STAY, "day", *order).is_duplicated().sum()).item()
-        flow.note("At the same time as another value, so in unknown order", tied)
+        tied = values.select(pl.struct(*STAY, "day", order[0]).is_duplicated().sum()).item()
+        flow.note("At the same time as another value, so in a guessed order", tied)
     lengths = {
         name: kind.longest().with_columns(sampling=pl.lit(name)) for name, kind in points.items()
     }

@@ -60,5 +60,8 @@ class ConceptSet(Section):
         return {name: listed for name, listed in codes.items() if listed}
 
     def __str__(self) -> str:
-        named = {"concept": self.concept_ids, **self.by_vocabulary()}
+        named: dict[str, list[int] | list[str]] = {
+            "concept": self.concept_ids,
+            **self.by_vocabulary(),
+        }
         return "; ".join(f"{k} {', '.join(map(str, v))}" for k, v in named.items() if v)

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from omoptwin.attrition import Attrition, combine
+from omoptwin.cdm.atc import MAPPING
 from omoptwin.cdm.exposure import as_lists, available_levels, exposures, within_patient_changes
 from omoptwin.cdm.windows import STAY
 from omoptwin.config.base import Run
@@ -39,7 +40,11 @@ def _too_few(problem: str, settings: Labs, tables: Tables) -> InputError:
         ):
             options.append(f"length {enough['length'][-1]} or less with sampling: {sampling}")
     remedy = f"At least {WORTH_TRYING} visits have enough values for {'; or '.join(options)}."
-    otherwise = "Try a shorter length, sampling: each, or a more frequent lab."
+    longest = tables["lengths"].filter(sampling=settings.sampling)["length"].to_list()
+    otherwise = (
+        f"The longest series would have length {max(longest, default=0)}. "
+        "Try a shorter length, sampling: each, or a more frequent lab."
+    )
     parts = [problem, remedy if options else otherwise, tables["lab"]["advice"].item()]
     return InputError(" ".join(filter(None, parts)))
 
@@ -140,7 +145,7 @@ def _note_drugs(exposed: pl.DataFrame, ranking: pl.DataFrame, flow: Attrition) -
 
 
 def _drug_tables(settings: Labs, tables: Tables, series: pl.DataFrame) -> Tables:
-    """`vectors` (a column per level), `drugs`, `ranking`, `exposed` (the study's level), `counts`."""
+    """`vectors` (a column per level), `drugs`, `ranking`, `attrition`, the study's `exposed`."""
     drugs = settings.drugs or Drugs()
     means = _matrix(series.filter(~TEST), settings.length).mean(axis=1)
     is_top = pl.col("significant") & (pl.col("rank") <= max(drugs.top, MOST_IN_PAPER))
@@ -191,6 +196,10 @@ def prepare(settings: Labs, tables: Tables, run: Run) -> Prepared:
         *(f"condition_{n}" for n in settings.conditions),
     ]
     inputs = found["vectors"].with_columns(series[name] for name in further)
+    people = Attrition("people")
+    people.remaining("With a series", tables["series"]["person_id"].n_unique())
+    people.remaining("With a series that is used", series["person_id"].n_unique())
+    flows = [tables["attrition"], flow.frame(), people.frame(), found["attrition"]]
     training = {
         "series": inputs.filter(~TEST),
         "regular": regular.filter(~TEST).select("split", "values"),
@@ -206,10 +215,12 @@ def prepare(settings: Labs, tables: Tables, run: Run) -> Prepared:
         "changes": _changes(series, exposed, ranking),
         "clinical_range": tables["clinical_range"],
         "facts": tables["facts"],
-        "attrition": combine([tables["attrition"], flow.frame(), found["attrition"]]),
+        "attrition": combine(flows),
     }
     everyone = series.select(*STAY, "split", "values", drugs=as_lists(exposed, series.height))
-    published = {"series": everyone.sort(STAY), "drug_ranking": ranking.select(PUBLISHED)}
-    if "drug_classes" in tables and tables["drug_classes"].height:
-        published["drug_classes"] = tables["drug_classes"]
+    published = {
+        "series": everyone.sort(STAY),
+        "drug_ranking": ranking.select(PUBLISHED),
+        "drug_classes": tables.get("drug_classes", pl.DataFrame(schema=MAPPING)),
+    }
     return Prepared(training, context, published)
