@@ -1,20 +1,20 @@
 """Builds a cohort's rows from its extract. Only one group of people's records is in memory."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import polars as pl
 
 from omoptwin.attrition import Attrition, combine
-from omoptwin.cdm.cohorts.columns import Batch, compute, with_unit
+from omoptwin.cdm.cohorts.columns import Batch, named_columns
 from omoptwin.cdm.cohorts.entries import find_entries, note_guesses
 from omoptwin.cdm.cohorts.files import join_labels
 from omoptwin.cdm.cohorts.journeys import find_visits
 from omoptwin.cdm.cohorts.prevalent import prevalent_features
 from omoptwin.cdm.cohorts.records import Group, check_threshold, edges
 from omoptwin.cdm.extract import bucket_groups, count_rows, has_table, scan
-from omoptwin.config.cohort_events import DOMAIN_TABLES, Column
+from omoptwin.config.cohort_events import DOMAIN_TABLES
 from omoptwin.config.cohorts import Cohort
 from omoptwin.errors import InputError
 from omoptwin.tables import Tables
@@ -30,18 +30,6 @@ def _groups(extract: Path) -> list[Group]:
 
 def _gather(batches: Sequence[Batch], *columns: str | pl.Expr) -> pl.DataFrame:
     return pl.concat(rows.select(columns) for _, rows in batches)
-
-
-def _named(
-    batches: Sequence[Batch], key: str, columns: Mapping[str, Column], flow: Attrition
-) -> list[pl.Series]:
-    """The columns under one key of the settings, for all the batches' rows."""
-    series = []
-    for name, column in columns.items():
-        place = f"{key}.{name}"
-        column = with_unit(batches, place, column)
-        series += pl.concat(compute(b, place, name, column, flow) for b in batches).get_columns()
-    return series
 
 
 def _refuse_empty(flow: Attrition) -> None:
@@ -86,9 +74,14 @@ def build_cohort(extract: Path, cohort: Cohort) -> Tables:
 
     rows = _gather(entries, "person_id", pl.col("index").cast(pl.Date).alias("index_date"))
     for key in ("features", "treatments", "outcomes"):
-        rows = rows.hstack(_named(entries, key, getattr(cohort, key), flow))
+        rows = rows.hstack(named_columns(entries, key, getattr(cohort, key), flow))
     if cohort.labels:
-        rows = join_labels(rows, scan(extract, "labels").collect(), cohort.labels, flows["labels"])
+        rows = join_labels(
+            rows,
+            pl.read_parquet(extract / "labels.parquet", glob=False),
+            cohort.labels,
+            flows["labels"],
+        )
     sparse = []
     if cohort.prevalent:
         concepts = scan(extract, "prevalent_concepts").collect()
@@ -96,7 +89,7 @@ def build_cohort(extract: Path, cohort: Cohort) -> Tables:
         rows = rows.hstack(sparse)
     order = ["person_id", "index_date"]
     if cohort.visits:
-        measures = _named(visits, "visits.measures", cohort.visits.measures, flows["visits"])
+        measures = named_columns(visits, "visits.measures", cohort.visits.measures, flows["visits"])
         each = _gather(visits, "person_id", "day", "ending").hstack(measures)
         rows, order = rows.join(each, on="person_id"), [*order, "day"]
     names = [*cohort.columns(), *(column.name for column in sparse)]

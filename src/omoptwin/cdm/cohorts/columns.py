@@ -1,11 +1,11 @@
 """A cohort's named columns: features, treatments, outcomes and the measures of visits."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import polars as pl
 
 from omoptwin.attrition import Attrition
-from omoptwin.cdm.cohorts.records import Group, edges, in_window, qualifying
+from omoptwin.cdm.cohorts.records import UNIT, Group, Unit, edges, in_window, qualifying
 from omoptwin.config.cohort_events import Column, Feature, Outcome, Treatment, bounds
 
 SEXES = {8532: "Female", 8507: "Male"}
@@ -22,16 +22,16 @@ def _found(group: Group, rows: pl.DataFrame, place: str, column: Column) -> pl.L
     return in_window(rows, group.records(place, column), column.window, ongoing)
 
 
-def with_unit(batches: Sequence[Batch], place: str, column: Column) -> Column:
-    """Settles a value's unit: the most frequent in its windows, so later records have no say."""
+def _usual_unit(batches: Sequence[Batch], place: str, column: Column) -> Unit | None:
+    """A value's most frequent unit within its windows, so that later records have no say."""
     if column.value in (None, "count") or column.unit_concept_id is not None:
-        return column
+        return None
     counts = pl.concat(
-        _found(group, rows, place, column).drop_nulls("value").group_by("unit").len().collect()
+        _found(group, rows, place, column).drop_nulls("value").group_by(UNIT).len().collect()
         for group, rows in batches
     )
-    ranked = counts.group_by("unit").agg(pl.sum("len")).sort("len", "unit", descending=True)
-    return column.model_copy(update={"unit_concept_id": ranked["unit"].first() or 0})
+    ranked = counts.group_by(UNIT).agg(pl.sum("len")).sort("len", *UNIT, descending=True)
+    return ranked.select(UNIT).row(0) if ranked.height else (0, "")
 
 
 def _summary(value: str | None) -> pl.Expr:
@@ -63,33 +63,27 @@ def _of_person(group: Group, place: str, feature: Feature) -> pl.Expr:
     return pl.when(named | ~concept.is_in(UNKNOWN)).then(named.cast(pl.Int64))
 
 
-def compute(batch: Batch, place: str, name: str, column: Column, flow: Attrition) -> pl.DataFrame:
-    """The column for the batch's rows, in their order; for a time to an outcome, both columns."""
+def _with_found(
+    batch: Batch, place: str, column: Column, unit: Unit | None, flow: Attrition
+) -> pl.DataFrame:
+    """The rows with the summary of their records as `found`, which is null where there are none."""
     group, rows = batch
-    if isinstance(column, Feature) and column.domain is None:
-        result = rows.select(_of_person(group, place, column).alias(name))
-    else:
-        if column.domain:
-            records = qualifying(_found(group, rows, place, column), name, column, flow)
-            if column.value in ("first", "last"):
-                seconds = pl.col("time").cast(pl.Int64).fill_null(0) // 10**9
-                records = records.with_columns(
-                    moment=pl.col("day").cast(pl.Int64) * 86_400 + seconds
-                )
-            summaries = records.group_by("row").agg(found=_summary(column.value)).collect()
-            rows = rows.join(summaries, on="row", how="left", maintain_order="left")
-        else:
-            rows = rows.with_columns(found=pl.lit(None, pl.Int32))
-        result = rows.select(**_interpret(name, column))
-    flow.note(f"{name}: left empty", result[name].null_count())
-    return result
+    if column.domain is None:
+        return rows.with_columns(found=pl.lit(None, pl.Int32))
+    records = qualifying(_found(group, rows, place, column), place, column, flow, unit)
+    if column.value in ("first", "last"):
+        seconds = pl.col("time").cast(pl.Int64).fill_null(0) // 10**9
+        records = records.with_columns(moment=pl.col("day").cast(pl.Int64) * 86_400 + seconds)
+    summaries = records.group_by("row").agg(found=_summary(column.value)).collect()
+    return rows.join(summaries, on="row", how="left", maintain_order="left")
 
 
 def _interpret(name: str, column: Column) -> dict[str, pl.Expr]:
     """What `found` means, given how long each row was followed. Not seen is not the same as no."""
     found, until = pl.col("found"), pl.col("followed_until")
     first, last = edges(column.window)
-    seen_whole = (first <= last) & (last <= until) if _is_follow_up(column) else pl.lit(True)
+    follows = isinstance(column, Outcome | Treatment)
+    seen_whole = (first <= last) & (last <= until) if follows else pl.lit(True)
     if column.value == "count":
         return {name: pl.when(seen_whole).then(found.fill_null(0)).cast(pl.Int64)}
     if column.value:
@@ -106,5 +100,20 @@ def _interpret(name: str, column: Column) -> dict[str, pl.Expr]:
     return {name: pl.when(happened | seen_whole).then(happened).cast(pl.Int64)}
 
 
-def _is_follow_up(column: Column) -> bool:
-    return isinstance(column, Outcome | Treatment)
+def named_columns(
+    batches: Sequence[Batch], key: str, columns: Mapping[str, Column], flow: Attrition
+) -> list[pl.Series]:
+    """The columns under one key of the settings, for all the batches' rows in their order."""
+    series = []
+    for name, column in columns.items():
+        place = f"{key}.{name}"
+        if isinstance(column, Feature) and column.domain is None:
+            parts = (rows.select(_of_person(g, place, column).alias(name)) for g, rows in batches)
+        else:
+            unit = _usual_unit(batches, place, column)
+            outputs = [value.alias(output) for output, value in _interpret(name, column).items()]
+            parts = (_with_found(b, place, column, unit, flow).select(outputs) for b in batches)
+        made = pl.concat(parts).get_columns()
+        flow.note(f"{place}: left empty", made[0].null_count())
+        series += made
+    return series

@@ -4,22 +4,23 @@ import polars as pl
 
 from omoptwin.attrition import Attrition
 from omoptwin.cdm.cohorts.records import Group, in_window, qualifying
+from omoptwin.cdm.counting import note_all
 from omoptwin.config.cohort_events import Records
 from omoptwin.config.cohorts import Cohort
 from omoptwin.errors import InputError
 
 PERSON = "person_id"
-INDEX, START, END = pl.col("index"), pl.col("start"), pl.col("end")
+index, start, end = pl.col("index"), pl.col("start"), pl.col("end")
 
 
 def _merge(spans: pl.DataFrame, within: list[str], gap: int) -> pl.DataFrame:
     """One span for those that start at most `gap` days after an earlier one has ended."""
-    reach = END.cum_max().shift().over(within)
+    reach = end.cum_max().shift().over(within)
     return (
         spans.sort(*within, "start", "end")
-        .with_columns(is_new=(START > reach + gap).fill_null(True))
+        .with_columns(is_new=(start > reach + gap).fill_null(True))
         .group_by(*within, span=pl.col("is_new").cum_sum())
-        .agg(START.min(), END.max())
+        .agg(start.min(), end.max())
         .drop("span")
     )
 
@@ -31,12 +32,12 @@ def _as_visits(records: pl.DataFrame, visits: pl.LazyFrame, flow: Attrition) -> 
     by_date = (
         numbered.filter(pl.col("visit_id").is_null())
         .join(visits.drop("visit_id"), on=PERSON)
-        .filter(pl.col("day").is_between(START, END))
+        .filter(pl.col("day").is_between(start, end))
     )
     linked = (
         pl.concat([numbered.join(visits, on=[PERSON, "visit_id"]), by_date])
         .group_by("record", PERSON, "visit_id")
-        .agg(START.min(), END.max())
+        .agg(start.min(), end.max())
         .collect()
     )
     flow.remaining("Made during such a visit", linked.height)
@@ -50,13 +51,13 @@ def _with_periods(spans: pl.DataFrame, group: Group) -> pl.DataFrame:
         PERSON, start="observation_period_start_date", end="observation_period_end_date"
     )
     # The CDM asks sites to merge periods that overlap or touch. Not all do.
-    merged = _merge(periods.filter(START <= END).collect(), [PERSON], gap=1)
+    merged = _merge(periods.filter(start <= end).collect(), [PERSON], gap=1)
     merged = merged.select(PERSON, period_start="start", period_end="end").sort("period_start")
     joined = spans.sort("start").join_asof(
         merged, left_on="start", right_on="period_start", by=PERSON, check_sortedness=False
     )
     return joined.with_columns(
-        pl.when(START <= pl.col("period_end")).then(pl.col("period_start", "period_end"))
+        pl.when(start <= pl.col("period_end")).then(pl.col("period_start", "period_end"))
     )
 
 
@@ -66,7 +67,7 @@ def _with_people(entries: pl.DataFrame, group: Group) -> pl.DataFrame:
     if people[PERSON].is_duplicated().any():
         raise InputError("The person table has different rows with one person_id. Keep one each.")
     deaths = group.table("death").group_by(PERSON).agg(death=pl.min("death_date")).collect()
-    date = INDEX.cast(pl.Date).dt
+    date = index.cast(pl.Date).dt
     birthday = 100 * pl.col("month_of_birth") + pl.col("day_of_birth").fill_null(1)
     to_come = (100 * date.month().cast(pl.Int64) + date.day() < birthday).fill_null(False)
     return (
@@ -96,16 +97,16 @@ def _candidates(group: Group, cohort: Cohort, flow: Attrition) -> pl.DataFrame:
 def find_entries(group: Group, cohort: Cohort, flow: Attrition) -> pl.DataFrame:
     """The entries, as the rows that `records` describes, with the person's traits and death."""
     entries = _with_people(_candidates(group, cohort, flow), group)
-    is_first = START == START.min().over(PERSON)
+    is_first = start == start.min().over(PERSON)
     age, death, period_end = pl.col("age"), pl.col("death"), pl.col("period_end")
     steps = {"The person's first": is_first} if cohort.kept_occurrence == "first" else {}
     steps |= {
         "Of a person who is on record, and born by then": age >= 0,
-        "Within an observation period": INDEX <= period_end,
-        "Not after death": INDEX <= death.fill_null(INDEX),
+        "Within an observation period": index <= period_end,
+        "Not after death": index <= death.fill_null(index),
     }
     if days := cohort.prior_observation:
-        steps[f"Observed for the {days} days before"] = INDEX - pl.col("period_start") >= days
+        steps[f"Observed for the {days} days before"] = index - pl.col("period_start") >= days
     if cohort.min_age is not None:
         steps[f"Aged {cohort.min_age} or over"] = age >= cohort.min_age
     if cohort.max_age is not None:
@@ -122,11 +123,13 @@ def find_entries(group: Group, cohort: Cohort, flow: Attrition) -> pl.DataFrame:
                 entries, records, criterion.window, ongoing=criterion.domain == "drug"
             )
             days_found = (
-                qualifying(found, name, criterion, flow).group_by("row").agg(pl.n_unique("day"))
+                qualifying(found, f"{key}.{name}", criterion, flow)
+                .group_by("row")
+                .agg(pl.n_unique("day"))
             )
             enough = days_found.filter(pl.col("day") >= criterion.times).collect()["row"]
             met = pl.col("row").is_in(enough.implode())
-            step = f"With {name}" if key == "require" else f"Without {name}"
+            step = f"With '{name}'" if key == "require" else f"Without '{name}'"
             entries = flow.keep(entries, step, met if key == "require" else ~met)
     if cohort.kept_occurrence == "first_eligible":
         entries = flow.keep(entries, "The person's first that is eligible", is_first)
@@ -135,9 +138,9 @@ def find_entries(group: Group, cohort: Cohort, flow: Attrition) -> pl.DataFrame:
 
 def note_guesses(entries: pl.DataFrame, flow: Attrition) -> None:
     flow.note("People", entries[PERSON].n_unique())
-    for step, condition in {
+    notes = {
         "Age from the year of birth alone": pl.col("month_of_birth").is_null(),
-        "Ending after observation does": END > pl.col("period_end"),
+        "Ending after observation does": end > pl.col("period_end"),
         "Death after the observation period, not counted": pl.col("death") > pl.col("period_end"),
-    }.items():
-        flow.note(step, entries.filter(condition).height)
+    }
+    note_all(flow, entries, notes)

@@ -48,15 +48,19 @@ def _details(domain: str) -> dict[str, pl.Expr]:
         supply = pl.col("days_supply")
         days = pl.when(supply.is_between(1, LONGEST_SUPPLY)).then(supply).otherwise(1)
         guess = (pl.col("drug_exposure_start_date").cast(pl.Int32) + days).cast(pl.Int32)
-        return {"end": pl.col("drug_exposure_end_date").fill_null(guess.cast(pl.Date))}
+        recorded = pl.col("drug_exposure_end_date")
+        return {"end": recorded.fill_null(guess.cast(pl.Date)), "guessed": recorded.is_null()}
     if domain == "visit":
         return {"end": pl.col("visit_end_date"), "visit_id": pl.col(VISIT_ID)}
     details = {"end": pl.col(DATES[domain])}
     if domain in ("measurement", "observation"):
+        unit = pl.col("unit_concept_id").fill_null(0)
+        written = pl.col("unit_source_value").str.strip_chars().str.to_lowercase()
         details |= {
             "time": pl.col(f"{domain}_datetime").dt.time(),
             "value": pl.col("value_as_number"),
-            "unit": pl.col("unit_concept_id").fill_null(0),
+            "unit": unit,
+            "unit_text": pl.when(unit == 0).then(written).fill_null(""),
             "operator": pl.col("operator_concept_id").fill_null(0),
         }
     return details
@@ -67,7 +71,9 @@ def _records(
 ) -> Iterator[pl.DataFrame]:
     """A domain's records of these concepts, or of all but concept 0."""
     concept = f"{domain}_concept_id"
-    details = _details(domain) | ({"visit_id": pl.col(VISIT_ID)} if with_visit else {})
+    details = _details(domain) | (
+        {"visit_id": pl.col(VISIT_ID).replace(0, None)} if with_visit else {}
+    )
     for batch in cdm.batches(
         DOMAIN_TABLES[domain],
         ["person_id", concept, DATES[domain]],
@@ -101,7 +107,7 @@ class _Extraction:
         column = f"{domain}_concept_id"
         return self.cdm.count(DOMAIN_TABLES[domain], by=column).rename({column: "concept_id"})
 
-    def check_set(self, place: str, domain: str, concepts: list[int]) -> None:
+    def check_set(self, place: str, domain: str, concepts: list[int], descendants: bool) -> None:
         """A set without a record would give a column of zeros, or exclude nobody."""
         if self.recorded(domain)["concept_id"].is_in(concepts).any():
             return
@@ -112,6 +118,11 @@ class _Extraction:
             homes = set(found["domain_id"].drop_nulls().str.to_lowercase())
             if domain not in homes and (others := sorted(homes & set(DOMAIN_TABLES))):
                 raise InputError(f"{problem} Write '{others[0]}:' in place of '{domain}:'.")
+        if descendants and self.cdm.is_empty("concept_ancestor"):
+            raise InputError(
+                f"{problem} Their descendants are unknown: set source.vocabulary_path to an Athena "
+                "download, or list the recorded concept_ids with 'descendants: false'."
+            )
         if place.startswith("entry"):
             raise InputError(f"{problem} Check the codes.")
         log.warning("%s", problem)
@@ -131,6 +142,9 @@ class _Extraction:
                 rows = rows.filter(_among(rows["person_id"], self.people))
                 flow.remaining("Of people with an entry record", rows.height)
             flow.note("Missing end set to the start", rows["end"].null_count())
+            if "guessed" in rows:
+                guessed = int(rows.drop_in_place("guessed").sum())
+                flow.note("Missing end taken from days supply, or set to the next day", guessed)
             self.counts.append(flow.frame())
             return rows.with_columns(end.fill_null(day)).with_columns(AS_DAYS)
 
@@ -195,7 +209,7 @@ def _resolve_sets(job: _Extraction, cohort: Cohort) -> dict[str, list[int]]:
                 except InputError as error:
                     raise InputError(f"The cohort's {place}: {error}") from None
         if part.domain:
-            job.check_set(place, part.domain, sets[place])
+            job.check_set(place, part.domain, sets[place], getattr(part, part.domain).descendants)
     return sets
 
 

@@ -18,7 +18,7 @@ COHORT_COLUMNS = {"subject_id": "person_id", "cohort_start_date": "day", "cohort
 
 def _read(path: Path, keys: dict[str, str], others: list[str]) -> pl.DataFrame:
     """`keys` gives columns the CDM's names, and so its types. `others` are typed by content."""
-    table = read_table(path, text=list(keys))
+    table = read_table(path, text=[name for name in keys if keys[name].endswith("_id")])
     conventions = Conventions(lambda: [table])
     picked = pick(table, keys, str(path)).rename(keys)
     typed = pl.DataFrame([convert(column, str(path), conventions) for column in picked])

@@ -10,12 +10,16 @@ from pathlib import Path
 import polars as pl
 
 from omoptwin.attrition import Attrition
+from omoptwin.cdm.counting import note_all
 from omoptwin.cdm.extract import scan
 from omoptwin.config.cohort_events import Records, bounds
 from omoptwin.errors import InputError
 
 BELOW, ABOVE = (4171756, 4171754), (4172704, 4171755)
 """The operators < and <=, and > and >=: the true value lies beyond the one recorded."""
+UNIT = ("unit", "unit_text")
+Unit = tuple[int, str]
+"""A unit concept. Where that is 0, what the lab wrote still tells units apart."""
 
 
 @dataclass(frozen=True)
@@ -52,12 +56,13 @@ def check_threshold(extract: Path, place: str, part: Records) -> None:
     """A threshold means nothing until its unit is known, and the most frequent may not be it."""
     if part.has_threshold and part.unit_concept_id is None:
         valued = _of_set(extract, place, part, None).drop_nulls("value")
-        units = valued.select(pl.col("unit").unique().sort()).collect().to_series()
+        units = valued.select(UNIT).unique().collect()["unit"].sort()
         if len(units) > 1:
+            listed = ", ".join(map(str, units.unique(maintain_order=True)))
             raise InputError(
                 f"The cohort's {place} has a threshold, but its values come in several units "
-                f"(concepts {', '.join(map(str, units))}; 0 is none). Set 'unit_concept_id' to "
-                "the threshold's unit, and give 'unit_factors' for the others."
+                f"(concepts {listed}; 0 is none). Set 'unit_concept_id' to the threshold's unit, "
+                "and give 'unit_factors' for the others."
             )
 
 
@@ -84,23 +89,39 @@ def in_window(
     )
 
 
-def qualifying(records: pl.LazyFrame, name: str, part: Records, flow: Attrition) -> pl.LazyFrame:
-    """The records in the part's unit, converted to it, that meet its thresholds."""
-    value, operator = pl.col("value"), pl.col("operator")
-    if part.unit_concept_id is not None:
-        factors = part.unit_factors | {part.unit_concept_id: 1.0}
-        unit = pl.col("unit")
-        notes = {
-            f"{name}: values in unit {part.unit_concept_id}": unit == part.unit_concept_id,
-            f"{name}: values converted": unit.is_in(list(factors)) & (unit != part.unit_concept_id),
-            f"{name}: values in other units, left out": ~unit.is_in(list(factors)),
-            f"{name}: values given as a limit (< or >)": operator.is_in(BELOW + ABOVE),
-        }
-        counts = records.drop_nulls("value").select(**{k: v.sum() for k, v in notes.items()})
-        for count in counts.collect():
-            flow.note(count.name, count.item())
+def _in_unit(
+    records: pl.LazyFrame, name: str, part: Records, usual: Unit | None, flow: Attrition
+) -> pl.LazyFrame:
+    unit, text = map(pl.col, UNIT)
+    factor: pl.Expr
+    if usual:
+        target, text_of_target = usual
+        factor = pl.when(unit == target, text == text_of_target).then(1.0)
+    elif part.unit_concept_id is not None:
+        target = part.unit_concept_id
+        factors = part.unit_factors | {target: 1.0}
         factor = unit.replace_strict(factors, default=None, return_dtype=pl.Float64)
-        records = records.with_columns(value * factor).drop_nulls("value")
+    else:
+        return records
+    records = records.drop_nulls("value").with_columns(factor=factor)
+    kept = pl.col("factor").is_not_null()
+    own = f"in unit {target}" if target else "with no unit concept"
+    notes = {
+        f"{name}: values {own}": kept & (unit == target),
+        f"{name}: values converted": kept & (unit != target),
+        f"{name}: values in other units, left out": ~kept,
+        f"{name}: limits (< or >) taken as values": kept & pl.col("operator").is_in(BELOW + ABOVE),
+    }
+    note_all(flow, records.select("factor", "unit", "operator").collect(), notes)
+    return records.filter(kept).with_columns(pl.col("value") * pl.col("factor"))
+
+
+def qualifying(
+    records: pl.LazyFrame, name: str, part: Records, flow: Attrition, usual: Unit | None = None
+) -> pl.LazyFrame:
+    """The records that meet the part's thresholds, in its unit or else in the `usual` one."""
+    records = _in_unit(records, name, part, usual, flow)
+    value, operator = pl.col("value"), pl.col("operator")
     if part.at_least is not None:
         records = records.filter(value >= part.at_least, ~operator.is_in(BELOW))
     if part.at_most is not None:
