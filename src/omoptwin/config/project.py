@@ -8,11 +8,13 @@ from pydantic import BeforeValidator, Field, model_validator
 from omoptwin.config.base import NAME_PATTERN, CohortName, Run
 from omoptwin.config.cohorts import Cohort
 from omoptwin.config.journeys import Journeys
+from omoptwin.config.labels import Labels
 from omoptwin.config.labs import Labs
 from omoptwin.config.source import Source
+from omoptwin.config.treatments import Treatments
 from omoptwin.errors import suggest
 
-AnyStudy = Labs | Journeys
+AnyStudy = Labs | Journeys | Treatments | Labels
 
 
 def _named(section: Any) -> Any:

@@ -1,0 +1,1 @@
+"""What the predicting studies share: features, baselines, cross-fitting and stacking."""

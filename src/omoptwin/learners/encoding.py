@@ -1,0 +1,119 @@
+"""Features as a matrix without gaps. No outcome or label has a part in it."""
+
+import logging
+from collections.abc import Mapping
+from typing import Annotated, Self
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, Field
+
+from omoptwin.errors import InputError
+from omoptwin.metrics.fidelity import Array
+from omoptwin.nn.columns import FEW_VALUES, Categorical, Column, fit_columns, level_keys
+from omoptwin.sources.table import numbers, pick
+
+log = logging.getLogger(__name__)
+
+MOST_LEVELS = 75
+RARE = 5
+MAX_WIDTH = 5000
+SKEWED = 1.5
+"""Beyond this skewness a column becomes normal scores; otherwise it keeps its own spacing."""
+FARTHEST = 6.0
+"""In standard deviations. A slip of the decimal point must not swing a prediction."""
+
+
+def pool_rare(column: pl.Series) -> pl.Series:
+    """A categorical column of many levels, such as diagnoses, without its rarest ones."""
+    keys = level_keys(column).alias("key")
+    counts = keys.drop_nulls().value_counts().sort("count", "key", descending=[True, False])
+    if counts.height <= FEW_VALUES:
+        return column
+    common = counts.head(MOST_LEVELS).filter(pl.col("count") >= RARE)["key"]
+    return pl.select(pl.when(keys.is_in(common.implode())).then(column)).to_series()
+
+
+class Feature(BaseModel):
+    column: Annotated[Column, Field(discriminator="type")]
+    moments: tuple[float, float] | None = None
+    """The mean and standard deviation of a continuous column that is not skewed."""
+    codes: list[int] = []
+    """The categories that have an indicator. Of two, only the rarer has one."""
+
+    @classmethod
+    def fit(cls, column: Column, values: pl.Series) -> Self:
+        if isinstance(column, Categorical):
+            counts = np.bincount(column.encode(values), minlength=column.size)
+            codes = [int(counts.argmin())] if column.size == 2 else list(range(column.size))
+            return cls(column=column, codes=codes)
+        known = values.cast(pl.Float64).drop_nans().drop_nulls().to_numpy()
+        mean, spread = float(known.mean()), float(known.std()) or 1.0
+        skewed = abs((((known - mean) / spread) ** 3).mean()) > SKEWED
+        return cls(column=column, moments=None if skewed else (mean, spread))
+
+    @property
+    def width(self) -> int:
+        return len(self.codes) or 1 + self.column.missing
+
+    def encode(self, values: pl.Series) -> Array:
+        if isinstance(self.column, Categorical):
+            return np.asarray(self.column.encode(values)[:, None] == self.codes)
+        if self.moments:
+            scores = (values.cast(pl.Float64).to_numpy() - self.moments[0]) / self.moments[1]
+        else:
+            scores = self.column.encode(values)
+        both = np.c_[np.nan_to_num(scores).clip(-FARTHEST, FARTHEST), np.isnan(scores)]
+        return np.asarray(both[:, : self.width])
+
+
+class Encoding(BaseModel):
+    features: list[Feature]
+
+    @classmethod
+    def fit(cls, frame: pl.DataFrame, types: Mapping[str, str]) -> Self:
+        pairs = zip(fit_columns(frame, types), frame, strict=True)
+        encoding = cls(features=[Feature.fit(*pair) for pair in pairs])
+        if encoding.width > MAX_WIDTH:
+            raise InputError(
+                f"The features make {encoding.width:,} numbers and indicators; the limit is "
+                f"{MAX_WIDTH:,}. List fewer under 'features'."
+            )
+        return encoding
+
+    @property
+    def columns(self) -> list[Column]:
+        return [feature.column for feature in self.features]
+
+    @property
+    def width(self) -> int:
+        return sum(feature.width for feature in self.features)
+
+    def matrix(self, frame: pl.DataFrame) -> Array:
+        parts = [feature.encode(frame[feature.column.name]) for feature in self.features]
+        return np.hstack(parts, dtype=np.float32)
+
+    def read(self, given: pl.DataFrame) -> Array:
+        """The matrix of new patients. Whatever training never saw is counted in a warning."""
+        frame = pick(given, [column.name for column in self.columns], "The input")
+        for column in self.columns:
+            values = frame[column.name]
+            if isinstance(column, Categorical):
+                expected = level_keys(values).is_null().to_numpy() & column.missing
+                strange = (column.encode(values) == len(column.levels)) & ~expected
+                what = "are of a rare, new or missing category"
+            else:
+                frame = frame.with_columns(values := numbers(values, "The input"))
+                within = values.is_between(column.quantiles[0], column.quantiles[-1])
+                strange = ~within.fill_null(column.missing).to_numpy()
+                what = "are missing or outside the range seen in training"
+            if strange.any():
+                log.warning("Column '%s': %d values %s.", column.name, strange.sum(), what)
+        return self.matrix(frame)
+
+    def table(self) -> pl.DataFrame:
+        return pl.DataFrame({"json": [self.model_dump_json()]})
+
+    @classmethod
+    def from_table(cls, table: pl.DataFrame) -> Self:
+        return cls.model_validate_json(table.item())

@@ -1,0 +1,35 @@
+"""What the verdict of a `labels` study rests on, beside the checks of any prediction."""
+
+from omoptwin.report.findings import Rule
+
+REPRESENTATIVE = Rule(
+    "Labelled like unlabelled",
+    0.6,
+    None,
+    "A classifier can hardly tell the labelled charts from the rest.",
+    "The labelled charts differ from the rest, so scores measured on them may not hold for "
+    "everyone. Label some charts at random.",
+)
+RECALL = Rule(
+    "Neighbours found",
+    0.95,
+    None,
+    "The search found nearly all of the true nearest neighbours.",
+    "The search missed many of the true nearest neighbours.",
+    higher_is_better=True,
+)
+PREVALENCE = Rule(
+    "Generated frequencies",
+    0.05,
+    0.25,
+    "Generated rows have the real rows' frequencies and means.",
+    "A category's frequency or a column's mean is far off in the generated rows.",
+)
+ASSOCIATIONS = Rule(
+    "Generated associations",
+    0.6,
+    0.25,
+    "Generated rows keep the real rows' clear correlations.",
+    "Generated rows lose much of the real rows' clear correlations.",
+    higher_is_better=True,
+)

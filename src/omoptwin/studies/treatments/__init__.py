@@ -1,0 +1,1 @@
+"""What outcome follows these treatments in this patient? ADTEP, and adjusted effects."""
