@@ -13,7 +13,7 @@ from omoptwin.cdm.cohorts.files import join_labels
 from omoptwin.cdm.cohorts.journeys import find_visits
 from omoptwin.cdm.cohorts.prevalent import prevalent_features
 from omoptwin.cdm.cohorts.records import Group, check_threshold, edges
-from omoptwin.cdm.extract import bucket_groups, count_rows, has_table, scan
+from omoptwin.cdm.extract import BUCKETS, bucket_groups, has_table, scan
 from omoptwin.config.cohort_events import DOMAIN_TABLES
 from omoptwin.config.cohorts import Cohort
 from omoptwin.errors import InputError
@@ -22,10 +22,21 @@ from omoptwin.tables import Tables
 log = logging.getLogger(__name__)
 
 
-def _groups(extract: Path) -> list[Group]:
-    clinical = [name for name in ("entry", *DOMAIN_TABLES) if has_table(extract, name)]
-    rows = sum(count_rows(extract, name) for name in clinical)
-    return [Group(extract, buckets) for buckets in bucket_groups(rows)]
+def _groups(extract: Path, cohort: Cohort) -> list[Group]:
+    """Each of a person's rows meets each of that person's records, so the pairs set the size."""
+    everyone = Group(extract, range(BUCKETS))
+    tables = [name for name in ("entry", *DOMAIN_TABLES) if has_table(extract, name)]
+    people = pl.concat(everyone.table(name).group_by("person_id").len() for name in tables)
+    sources = [everyone.records("visits", cohort.visits)] if cohort.visits else []
+    if cohort.kept_occurrence != "first":
+        sources.append(everyone.table("entry"))
+    pairs = pl.col("len").cast(pl.Int64)
+    if sources:
+        days = pl.concat(source.select("person_id", "day") for source in sources)
+        people = people.join(days.group_by("person_id").agg(rows=pl.len()), "person_id", "left")
+        pairs *= pl.col("rows").fill_null(1)
+    total = people.select(pairs.sum()).collect().item()
+    return [Group(extract, buckets) for buckets in bucket_groups(total)]
 
 
 def _gather(batches: Sequence[Batch], *columns: str | pl.Expr) -> pl.DataFrame:
@@ -60,7 +71,7 @@ def build_cohort(extract: Path, cohort: Cohort) -> Tables:
     flow = flows["entries"]
     entries: list[Batch] = []
     visits: list[Batch] = []
-    for group in _groups(extract):
+    for group in _groups(extract, cohort):
         found = find_entries(group, cohort, flow)
         if cohort.visits:
             attended = find_visits(group, found, cohort.visits, flows["visits"])

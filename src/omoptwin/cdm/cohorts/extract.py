@@ -17,8 +17,8 @@ import polars as pl
 from omoptwin.attrition import Attrition, combine
 from omoptwin.cdm import vocabulary
 from omoptwin.cdm.cohorts.files import read_cohort_table, read_labels
-from omoptwin.cdm.drugs import _contents
-from omoptwin.cdm.eras import LONGEST_SUPPLY
+from omoptwin.cdm.drugs import ingredients_of
+from omoptwin.cdm.eras import EXPOSURE_END
 from omoptwin.cdm.extract import scan, write_buckets
 from omoptwin.config.cohort_events import DOMAIN_TABLES
 from omoptwin.config.cohorts import Cohort
@@ -45,11 +45,7 @@ AS_DAYS = pl.col(pl.Date).cast(pl.Int32)
 def _details(domain: str) -> dict[str, pl.Expr]:
     """What a domain's records have beside a person, a concept and a date."""
     if domain == "drug":
-        supply = pl.col("days_supply")
-        days = pl.when(supply.is_between(1, LONGEST_SUPPLY)).then(supply).otherwise(1)
-        guess = (pl.col("drug_exposure_start_date").cast(pl.Int32) + days).cast(pl.Int32)
-        recorded = pl.col("drug_exposure_end_date")
-        return {"end": recorded.fill_null(guess.cast(pl.Date)), "guessed": recorded.is_null()}
+        return {"end": EXPOSURE_END, "guessed": pl.col("drug_exposure_end_date").is_null()}
     if domain == "visit":
         return {"end": pl.col("visit_end_date"), "visit_id": pl.col(VISIT_ID)}
     details = {"end": pl.col(DATES[domain])}
@@ -190,7 +186,7 @@ class _Extraction:
         feature = pl.col("concept_id")
         if domain == "drug":
             drugs = own.to_series()
-            contents = _contents(self.cdm, drugs, vocabulary.ancestors(self.cdm, drugs))
+            contents = ingredients_of(self.cdm, drugs, vocabulary.ancestors(self.cdm, drugs))
             own = own.join(contents, left_on="concept_id", right_on="drug_concept_id", how="left")
             feature = pl.coalesce("ingredient_id", feature)
         own = own.select("concept_id", domain=pl.lit(domain), feature_id=feature)
