@@ -60,7 +60,8 @@ WITH daily AS (
     FROM measurement m JOIN visit_occurrence USING (visit_occurrence_id)
     WHERE measurement_concept_id = 3004501 AND unit_concept_id = 8840
         AND value_as_number IS NOT NULL AND visit_concept_id IN (9201, 262)
-    GROUP BY ALL QUALIFY row_number() OVER (PARTITION BY visit_occurrence_id ORDER BY day) <= 10
+    GROUP BY 1, 2, 3
+    QUALIFY row_number() OVER (PARTITION BY visit_occurrence_id ORDER BY day) <= 10
 ), series AS (
     SELECT person_id, visit_occurrence_id, list(mean ORDER BY day) AS means,
         min(day) AS first, max(day) AS last
@@ -95,7 +96,8 @@ def views(cdm: Path) -> str:
     """SQL that names the tables of a folder."""
     paths = {path.stem: path / "*.parquet" if path.is_dir() else path for path in cdm.iterdir()}
     named = (f"CREATE VIEW {name} AS FROM '{path}';" for name, path in paths.items())
-    return f"SET threads = {CORES}; {''.join(named)} CREATE VIEW contents AS {CONTENTS};"
+    settings = f"SET threads = {CORES}; SET enable_progress_bar = false;"
+    return f"{settings} {''.join(named)} CREATE VIEW contents AS {CONTENTS};"
 
 
 def timed(work: Callable[[], object], repeats: int = 1) -> tuple[float, float, object]:

@@ -183,7 +183,7 @@ def test_supplied_eras_are_checked(site, counts):
 
 def test_missing_tables_name_the_remedy(site):
     site.ingredient(10)
-    with pytest.raises(InputError, match="drug_exposure table is missing.*drugs: none"):
+    with pytest.raises(InputError, match=r"drug_exposure table is missing.*drugs: none"):
         site.eras()
     site.exposure(99, 1, 2)
     with pytest.raises(InputError, match="vocabulary_path"):

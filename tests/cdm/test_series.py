@@ -193,7 +193,7 @@ def test_errors_list_what_the_site_has(site):
         site.series(measurement={"concept_ids": 8})
     with pytest.raises(InputError, match="no row with a number"):
         site.series(measurement={"concept_ids": 9})
-    with pytest.raises(InputError, match="9201 or 262.*'any'.*8870"):
+    with pytest.raises(InputError, match=r"9201 or 262.*'any'.*8870"):
         site.series()
     assert values(site.series(visit_concept_ids="any")) == [[10, 20, 30]]
 

@@ -167,7 +167,7 @@ def from_table(stays, values, **settings):
 def test_too_little_data_says_what_would_work():
     values = np.random.default_rng(0).normal(size=600).round(2)
     assert from_table(100, values).training["scale"]["decimals"].item() == 2
-    with pytest.raises(InputError, match="length 10.*length 6 or less with sampling: each"):
+    with pytest.raises(InputError, match=r"length 10.*length 6 or less with sampling: each"):
         from_table(100, values, length=10)
     with pytest.raises(InputError, match="Too few people"):
         from_table(2, values[:12])

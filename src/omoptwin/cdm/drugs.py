@@ -133,6 +133,3 @@ def extract_drugs(cdm: Cdm, source: Source, folder: Path) -> None:
         "facts": pl.DataFrame({"fact": list(facts), "value": list(facts.values())}),
     }
     write_tables(tables, folder)
-
-
-_contents = ingredients_of

@@ -14,7 +14,14 @@ import polars as pl
 
 from omoptwin.attrition import Attrition, combine
 from omoptwin.cdm.counting import keep_all, note_all
-from omoptwin.cdm.extract import BucketWriter, groups, has_table, scan
+from omoptwin.cdm.extract import (
+    BucketWriter,
+    bucket_groups,
+    count_rows,
+    has_table,
+    in_parallel,
+    scan,
+)
 from omoptwin.config.source import Source
 from omoptwin.tables import Tables, write_tables
 
@@ -30,6 +37,7 @@ ERA = pl.Schema(
         "gap_days": pl.Int64,
     }
 )
+CLINICAL = ("drug_exposure", "drug_era", "observation_period")
 # No product lasts longer than ten years; 9999 is a common way to write "unknown".
 LONGEST_SUPPLY = 3660
 _SUPPLY = pl.col("days_supply")
@@ -200,11 +208,16 @@ def build_eras(extract: Path, source: Source, part: int, parts: int, folder: Pat
     """The eras of job `part` (from 0) of `parts`."""
     passed_on = ("drug_classes", "drug_concepts", "facts")
     small = {name: scan(extract, name).collect() for name in ("contents", *passed_on)}
-    clinical = ("drug_exposure", "drug_era", "observation_period")
+    clinical = [name for name in CLINICAL if has_table(extract, name)]
+    ranges = bucket_groups(sum(count_rows(extract, name) for name in clinical), part, parts)
+
+    def build(buckets: range) -> Tables:
+        group = {name: scan(extract, name, buckets).collect() for name in clinical}
+        return _eras_of_group(group, small, source.persistence_days)
+
     counts = []
     with BucketWriter(folder, "drug_era") as eras, BucketWriter(folder, "class_era") as classes:
-        for group in groups(extract, [n for n in clinical if has_table(extract, n)], part, parts):
-            built = _eras_of_group(group, small, source.persistence_days)
+        for built in in_parallel(build, ranges):
             eras.write(built["drug_era"])
             classes.write(built["class_era"])
             counts.append(built["attrition"])

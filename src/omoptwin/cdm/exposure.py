@@ -1,6 +1,8 @@
 """Exposure vectors: the drugs or classes that accompany each series, and what follows a start."""
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 from scipy.special import stdtrit
 
 from omoptwin.tables import Tables
@@ -36,10 +38,9 @@ def exposures(series: pl.DataFrame, concepts: pl.DataFrame, level: str) -> pl.Da
 
 def as_lists(exposed: pl.DataFrame, rows: int) -> pl.Series:
     """The sorted concept_ids of each of `rows` series."""
-    lists = exposed.sort("concept_id").group_by("row").agg("concept_id")
-    everyone = pl.select(row=pl.int_range(rows, dtype=pl.UInt32))
-    joined = everyone.join(lists, on="row", how="left", maintain_order="left")
-    return joined["concept_id"].fill_null([])
+    ordered = exposed.select("row", "concept_id").sort(pl.all())
+    offsets = np.searchsorted(ordered["row"].to_numpy(), np.arange(rows + 1))
+    return pl.Series(pa.LargeListArray.from_arrays(offsets, ordered["concept_id"].to_arrow()))
 
 
 def within_patient_changes(series: pl.DataFrame, exposed: pl.DataFrame) -> pl.DataFrame:

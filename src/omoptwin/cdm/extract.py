@@ -5,11 +5,14 @@ are laid out so that a range of buckets is read without the rest. A person's row
 share a bucket, so a group of buckets is a small hospital that can be worked on alone.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import pairwise
 from math import ceil
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -18,8 +21,11 @@ import pyarrow.parquet as pq
 from omoptwin.splits import folds
 from omoptwin.tables import Tables
 
+T = TypeVar("T")
+
 BUCKETS = 1024
 ROWS_IN_MEMORY = 2_000_000
+MOST_WORKERS = 3
 ROW_GROUP = 32_768
 # No study can have this seed, so buckets are independent of every split.
 SEED = 2**32
@@ -99,6 +105,19 @@ def bucket_groups(rows: int, part: int = 0, parts: int = 1) -> list[range]:
     count = min(max(ceil(rows / parts / ROWS_IN_MEMORY), 1), stop - first)
     edges = (first + (stop - first) * i // count for i in range(count + 1))
     return [range(start, end) for start, end in pairwise(edges)]
+
+
+def in_parallel(work: Callable[[range], T], ranges: Iterable[range]) -> Iterator[T]:
+    """The work's results in order, a few groups at a time: numpy and pyarrow use one core each."""
+    workers = min(pl.thread_pool_size(), MOST_WORKERS)
+    with ThreadPoolExecutor(workers) as pool:
+        running: deque[Future[T]] = deque()
+        for buckets in ranges:
+            running.append(pool.submit(work, buckets))
+            if len(running) > workers:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
 
 
 def groups(folder: Path, names: Sequence[str], part: int = 0, parts: int = 1) -> Iterator[Tables]:

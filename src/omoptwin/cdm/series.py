@@ -12,13 +12,14 @@ clinical_range, facts, attrition; and drug_concepts and drug_classes where there
 """
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import polars as pl
 
 from omoptwin.attrition import Attrition, combine
 from omoptwin.cdm.eras import DRUG, END, PERSON, START
-from omoptwin.cdm.extract import bucket_groups, count_rows, has_table, scan
+from omoptwin.cdm.extract import bucket_groups, count_rows, has_table, in_parallel, scan
 from omoptwin.cdm.labs import TIME_ORDER
 from omoptwin.cdm.measurements import in_unit, in_visits
 from omoptwin.cdm.windows import STAY, sample
@@ -118,7 +119,7 @@ def build_series(
     """The series of job `part` (from 0) of `parts`. `eras` are the folders of all era jobs."""
     rows = count_rows(extract, "measurement") + count_rows(extract, "visit")
     groups = bucket_groups(rows + (count_rows(eras, "drug_era") if eras else 0), part, parts)
-    tables = _joined([_series_of_group(extract, eras, settings, buckets) for buckets in groups])
+    tables = _joined(list(in_parallel(partial(_series_of_group, extract, eras, settings), groups)))
     tables |= {name: scan(extract, name).collect() for name in ("lab", "clinical_range", "facts")}
     if eras:
         tables |= {

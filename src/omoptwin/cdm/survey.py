@@ -94,7 +94,7 @@ def survey_labs(cdm: Cdm) -> pl.DataFrame:
 
 
 def unmapped_rows(cdm: Cdm) -> pl.DataFrame:
-    """For each filled clinical `table`, its `rows` and how many are `unmapped`: concept 0 or none."""
+    """Each filled clinical `table`, its `rows`, and how many are `unmapped`: concept 0 or none."""
     found = []
     for table, column in CONCEPT_COLUMNS.items():
         if not cdm.is_empty(table):

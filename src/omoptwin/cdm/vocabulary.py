@@ -111,7 +111,7 @@ def _coded(
 
 
 def _class_members(cdm: Cdm, code: str, own: list[int], below: list[int]) -> set[int]:
-    """What to take for an ATC class: itself if the hierarchy has its drugs, else its ingredients."""
+    """An ATC class itself if the hierarchy has its drugs, else its ingredients."""
     classes = concepts(cdm, vocabulary_id=["ATC"])
     if set(ancestry(cdm, own)["descendant_concept_id"]) - set(classes["concept_id"]):
         # The hierarchy knows each product's route, which ingredients lose.
@@ -121,7 +121,7 @@ def _class_members(cdm: Cdm, code: str, own: list[int], below: list[int]) -> set
     if not (ingredients := set(related.filter(single)["concept_id_2"])):
         raise InputError(
             f"The vocabulary places no drug under ATC code '{code}'. Set source.vocabulary_path to "
-            "an Athena download with ATC and RxNorm, or name the drugs by 'rxnorm' or 'concept_ids'."
+            "an Athena download with ATC, or name the drugs by 'rxnorm' or 'concept_ids'."
         )
     return ingredients
 
