@@ -237,3 +237,25 @@ def test_public_study_tables(public_data):
     assert (diabetes["weight"].null_count(), diabetes["A1Cresult"].null_count()) == (98_569, 0)
     assert read_table(public_data / "trials/actg175/actg175.csv")["cd496"].null_count() == 797
     assert read_table(public_data / "journeys/cdisc_pilot/adsl.csv")["TRTSDT"].dtype == pl.Date
+
+
+def test_none_beside_levels_survives_a_workbook(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "table.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column("A1", ["stents", 1, "None", 2])
+        sheet.write_column("B1", ["*", 1, 2, 3])
+    assert read_table(tmp_path / "table.xlsx")["stents"].to_list() == ["1", "None", "2"]
+
+
+def test_a_transport_file_from_sas_on_windows(read, tmp_path):
+    pyreadstat.write_xport(EXPECTED, str(tmp_path / "table.xpt"), file_format_version=5)
+    utf8 = (tmp_path / "table.xpt").read_bytes()
+    windows = utf8.replace("Zürich".encode(), "Zürich ".encode("cp1252"))
+    assert windows != utf8
+    assert_frame_equal(read(windows, "windows.xpt"), EXPECTED)
+
+
+def test_line_breaks_in_values_across_the_readers_blocks(tmp_path):
+    frame = pl.select(id=pl.int_range(60_000), note=pl.lit('é, "b"\r\n' * 12 + "end"))
+    frame.write_csv(tmp_path / "table.csv")
+    assert_frame_equal(read_table(tmp_path / "table.csv"), frame)

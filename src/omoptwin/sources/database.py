@@ -103,7 +103,7 @@ class SqlTable:
         return list(self.kinds)
 
     def is_empty(self) -> bool:
-        one = sa.select(sa.literal_column("1").label("one"))
+        one: Query = sa.select(sa.literal_column("1").label("one"))
         any_row = one.where(one.select_from(self.relation).exists())
         return not sum(batch.height for batch in self._database.fetch(any_row))
 

@@ -33,15 +33,13 @@ class Delimited:
             head = stream.read(_SAMPLE_BYTES)
         if len(head) == _SAMPLE_BYTES and b"\0" not in head:
             head = head[: head.rfind(b"\n") + 1 or None]
-        self._encoding = str(
-            UnicodeDammit(head, user_encodings=_ENCODINGS).original_encoding or "utf-8"
-        )
+        self._encoding = encoding_of(head)
         with self._errors(), self._text() as text:
             lines = [line.removeprefix("\ufeff") for line in islice(text, SAMPLE_ROWS)]
             self._separator = max(SEPARATORS, key=lambda mark: _regularity(lines, mark))
             self._quoted = not (athena and self._separator == "\t")
-            quoting = csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE
-            reader = csv.reader(lines, delimiter=self._separator, quoting=quoting)
+            quote = '"' if self._quoted else None
+            reader = csv.reader(lines, delimiter=self._separator, quotechar=quote)
             rows = [(row, reader.line_num) for row in reader]
         skipped, self._names = find_header([self._unquote(row) for row, _ in rows], str(path))
         self._skipped_lines = rows[skipped - 1][1] if skipped else 0
@@ -159,6 +157,10 @@ class Delimited:
             ) from None
         except OSError as error:
             raise InputError(f"{self.path} cannot be read: {error}") from None
+
+
+def encoding_of(sample: bytes) -> str:
+    return UnicodeDammit(sample, user_encodings=_ENCODINGS).original_encoding or "utf-8"
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:

@@ -8,6 +8,7 @@ import polars as pl
 
 from omoptwin.errors import InputError
 from omoptwin.sources.convert import as_text
+from omoptwin.sources.delimited import Delimited, encoding_of
 from omoptwin.sources.files import parquet_errors, scan_parquet
 from omoptwin.sources.folder import is_parquet
 from omoptwin.sources.header import SAMPLE_ROWS, find_header
@@ -26,8 +27,6 @@ def read_file(path: Path) -> pl.DataFrame:
         return _only_records(_read_sheet(path), path)
     if suffix in (".xpt", ".sas7bdat"):
         return _read_sas(path)
-    from omoptwin.sources.delimited import Delimited
-
     file = Delimited(path)
     return _only_records(pl.concat(file.batches(file.columns)), path)
 
@@ -76,30 +75,45 @@ def _read_sheet(path: Path) -> pl.DataFrame:
     try:
         book = fastexcel.read_excel(path)
         sheets = (
-            book.load_sheet(name, header_row=None, skip_rows=0, n_rows=SAMPLE_ROWS, dtypes="string")
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             for name in book.sheet_names
         )
-        top = max((s for s in sheets if s.visible == "visible"), key=lambda s: min(s.width, 2))
-        rows = top.to_polars().fill_null("").rows()
-        skipped, names = find_header(rows, str(path))
-        if skipped == len(rows):
+        sheet = max((s for s in sheets if s.visible == "visible"), key=lambda s: min(s.width, 2))
+        text = sheet.to_polars()
+        skipped, names = find_header(text.head(SAMPLE_ROWS).fill_null("").rows(), str(path))
+        if skipped == text.height:
             return pl.DataFrame(schema=dict.fromkeys(filter(None, names), pl.String))
         cells = book.load_sheet(
-            top.name, header_row=None, skip_rows=skipped, schema_sample_rows=None
+            sheet.name, header_row=None, skip_rows=skipped, schema_sample_rows=None
         ).to_polars()
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"{path} cannot be read as a workbook ({reason}).") from None
-    named = pl.DataFrame({name: column for name, column in zip(names, cells, strict=True) if name})
+    # The library drops `None` from among numbers, where it may be a category.
+    named = pl.DataFrame(
+        {
+            name: as_text(typed).fill_null(written) if "None" in written else typed
+            for name, typed, written in zip(names, cells, text[skipped:], strict=True)
+            if name
+        }
+    )
     return named.filter(pl.any_horizontal(pl.all().is_not_null()))
 
 
 def _read_sas(path: Path) -> pl.DataFrame:
     import pyreadstat
 
-    read = pyreadstat.read_xport if path.suffix.lower() == ".xpt" else pyreadstat.read_sas7bdat
     try:
-        frame: pl.DataFrame = read(str(path), output_format="polars")[0]
+        if path.suffix.lower() == ".sas7bdat":
+            return pl.DataFrame(pyreadstat.read_sas7bdat(str(path), output_format="polars")[0])
+        # A transport file does not name its encoding. Latin-1 hands over its bytes unchanged.
+        frame = pl.DataFrame(
+            pyreadstat.read_xport(str(path), encoding="latin1", output_format="polars")[0]
+        )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read as a SAS data set ({error}).") from None
-    return frame
+    texts = (column.drop_nulls().unique() for column in frame if column.dtype == pl.String)
+    written = sorted({value for text in texts for value in text if not value.isascii()})
+    encoding = encoding_of("\n".join(written).encode("latin1"))
+    meant = [value.encode("latin1").decode(encoding) for value in written]
+    return frame.with_columns(pl.col(pl.String).replace(written, meant)) if written else frame

@@ -25,9 +25,11 @@ def infer(column: pl.Series, conventions: Conventions) -> pl.Series:
     """Raises `Ambiguous` for numbers or dates that read in two ways."""
     if is_textual(column) or column.dtype.is_decimal():
         text = spelling.present(as_text(column))
-        distinct = text.drop_nulls().unique()
-        if distinct.is_empty():
+        if text.null_count() == len(text):
             return text
+        if spelling.is_plain(text) and (number := _numbers(text)) is not None:
+            return number
+        distinct = text.drop_nulls().unique()
         typed = _parse(distinct, conventions)
         if typed is None:
             typed = tidy(distinct)
@@ -58,15 +60,21 @@ def _parse(text: pl.Series, conventions: Conventions) -> pl.Series | None:
         return None
     plain = spelling.plain_numbers(text, conventions)
     if plain.null_count() == blanks:
-        if (whole := spelling.whole_numbers(plain)).null_count() == blanks:
-            number = whole
-        elif plain.str.contains(r"^[+-]?\d+$").all():
-            return None  # Ids too long for Int64, which floats would merge.
-        else:
-            number = plain.cast(pl.Float64)
-        return None if plain.str.contains(r"^0\d").any() else number
+        return _numbers(plain)
     moments = spelling.moments(text, conventions)
     return _days_if_whole(moments) if moments.null_count() == blanks else None
+
+
+def _numbers(plain: pl.Series) -> pl.Series | None:
+    """None for codes with leading zeros, and for ids too long for Int64, which floats merge."""
+    if plain.str.contains(r"^0[0-9]").any():
+        return None
+    floats = plain.cast(pl.Float64)
+    if (floats != floats.floor()).any():
+        return floats
+    if (whole := spelling.whole_numbers(plain)).null_count() == plain.null_count():
+        return whole
+    return None if plain.str.contains(r"^[+-]?[0-9]+$").all() else floats
 
 
 def _days_if_whole(moments: pl.Series) -> pl.Series:

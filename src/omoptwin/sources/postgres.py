@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote, urlencode
 
-import adbc_driver_postgresql.dbapi as adbc
+import adbc_driver_postgresql.dbapi as adbc  # type: ignore[import-untyped]
 import polars as pl
 import pyarrow as pa
 import sqlalchemy as sa
@@ -60,8 +60,7 @@ class Postgres(Database):
         items = values.cast(pl.String).str.replace_all(r'(["\\])', r"\$1")
         array = "{" + ('"' + items + '"').str.join(",").item() + "}"
         listed = sa.cast(sa.literal(array), ARRAY(sa.Text if is_text else sa.BigInteger))
-        if len(values) <= 8:
-            return column == sa.any_(listed)
+        # `= ANY` would parse the list again for every row.
         return column.in_(sa.select(sa.func.unnest(listed)))
 
     def fetch(self, query: Query) -> Iterator[pl.DataFrame]:
@@ -75,7 +74,7 @@ class Postgres(Database):
             values.append(str(element.value))
             return sa.literal_column(f"current_setting('omoptwin.v{len(values)}')")
 
-        sql, _ = compiled(sa.sql.visitors.replacement_traverse(query, {}, as_setting))
+        sql, _ = compiled(cast(Query, sa.sql.visitors.replacement_traverse(query, {}, as_setting)))
         with self._cursor() as cursor:
             for i, value in enumerate(values, start=1):
                 cursor.execute("SELECT set_config($1, $2, true) IS NULL", (f"omoptwin.v{i}", value))
@@ -100,7 +99,7 @@ class Postgres(Database):
     def _rows(self, sql: str, *values: str) -> list[Any]:
         with self._cursor() as cursor:
             cursor.execute(sql, values or None)
-            return cursor.fetchall()
+            return list(cursor.fetchall())
 
     @contextmanager
     def _cursor(self) -> Iterator[adbc.Cursor]:

@@ -12,7 +12,7 @@ import polars as pl
 
 # Case matters: `Na` is sodium, and `None` is often a category.
 MISSING = ["", "?", ".", "NA", "N/A", "n/a", "NaN", "nan", "NAN", "NaT", "NULL", "null", "Null"]
-MISSING += ["#N/A", "#NA", "#NULL!", "<NA>", r"\N", "(null)", "N.A.", "n.a."]
+MISSING += ["#N/A", "#NA", "#NULL!", "<NA>", r"\N", "(null)", "N.A.", "n.a.", "0000-00-00"]
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\ufeff"
 _GAP = "[ \u00a0\u202f'\u2019]"
@@ -68,12 +68,18 @@ def present(text: pl.Series, missing: list[str] = MISSING) -> pl.Series:
     return text.set(text.is_in(missing).fill_null(False), None)
 
 
+def is_plain(text: pl.Series) -> bool:
+    """Whether these are numbers as a program writes them, with no point that may group digits."""
+    if not text.str.contains(r"^-?[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?$").all():
+        return False
+    points = text.str.contains(".", literal=True).sum()
+    return not 0 < points == text.str.contains(r"^-?[1-9][0-9]{0,2}\.[0-9]{3}$").sum()
+
+
 def plain_numbers(text: pl.Series, conventions: Conventions) -> pl.Series:
     """Numbers rewritten without grouping and with a decimal point; still text, so still exact."""
-    if text.str.contains(r"^-?[0-9]+(\.[0-9]+)?$").all():
-        may_be_grouped = text.str.contains(r"^-?[1-9]\d{0,2}\.\d{3}$").sum()
-        if not 0 < may_be_grouped == text.str.contains(".", literal=True).sum():
-            return text
+    if is_plain(text):
+        return text
     readings = _number_readings(text)
     fits = _complete(readings, text)
     if len(fits) == 2 and not fits["."].equals(fits[","]):

@@ -146,8 +146,8 @@ def _for_csv(frame: pl.DataFrame) -> pl.DataFrame:
     columns = []
     for column in frame:
         if isinstance(column.dtype, pl.Array):
-            names = [f"{column.name}_{i + 1}" for i in range(column.dtype.size)]
-            columns += column.arr.to_struct(names).struct.unnest().get_columns()
+            numbered = [f"{column.name}_{i + 1}" for i in range(column.dtype.size)]
+            columns += column.arr.to_struct(numbered).struct.unnest().get_columns()
         elif column.dtype == pl.List:
             columns.append(column.cast(pl.List(pl.String)).list.join(";", ignore_nulls=False))
         elif column.dtype == pl.Duration:
