@@ -259,3 +259,12 @@ def test_line_breaks_in_values_across_the_readers_blocks(tmp_path):
     frame = pl.select(id=pl.int_range(60_000), note=pl.lit('é, "b"\r\n' * 12 + "end"))
     frame.write_csv(tmp_path / "table.csv")
     assert_frame_equal(read_table(tmp_path / "table.csv"), frame)
+
+
+def test_patients_on_a_second_sheet_are_not_left_out(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "table.xlsx") as book:
+        EXPECTED.write_excel(book, "2023")
+        book.add_worksheet("Empty")
+        EXPECTED.write_excel(book, "2024")
+    with pytest.raises(InputError, match="'2023' and '2024' have the same columns"):
+        read_table(tmp_path / "table.xlsx")

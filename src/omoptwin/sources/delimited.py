@@ -160,7 +160,8 @@ class Delimited:
 
 
 def encoding_of(sample: bytes) -> str:
-    return UnicodeDammit(sample, user_encodings=_ENCODINGS).original_encoding or "utf-8"
+    # The library warns of an empty sample.
+    return UnicodeDammit(sample or b" ", user_encodings=_ENCODINGS).original_encoding or "utf-8"
 
 
 def _regularity(lines: list[str], separator: str) -> tuple[int, int]:

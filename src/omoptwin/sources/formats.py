@@ -74,17 +74,24 @@ def _read_sheet(path: Path) -> pl.DataFrame:
     logging.getLogger("fastexcel").setLevel(logging.ERROR)  # It warns of every empty column.
     try:
         book = fastexcel.read_excel(path)
-        sheets = (
+        loaded = (
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes="string")
             for name in book.sheet_names
         )
-        sheet = max((s for s in sheets if s.visible == "visible"), key=lambda s: min(s.width, 2))
-        text = sheet.to_polars()
-        skipped, names = find_header(text.head(SAMPLE_ROWS).fill_null("").rows(), str(path))
+        sheets = {sheet.name: sheet.to_polars() for sheet in loaded if sheet.visible == "visible"}
+        chosen = max(sheets, key=lambda name: min(sheets[name].width, 2))
+        text = sheets.pop(chosen)
+        skipped, names = find_header(_top_rows(text), str(path))
+        for name, other in sheets.items():
+            if any(set(filter(None, names)) == set(filter(None, row)) for row in _top_rows(other)):
+                raise InputError(
+                    f"{path}: the sheets '{chosen}' and '{name}' have the same columns. "
+                    "Put the study's rows on one sheet, and remove or hide the other."
+                )
         if skipped == text.height:
             return pl.DataFrame(schema=dict.fromkeys(filter(None, names), pl.String))
         cells = book.load_sheet(
-            sheet.name, header_row=None, skip_rows=skipped, schema_sample_rows=None
+            chosen, header_row=None, skip_rows=skipped, schema_sample_rows=None
         ).to_polars()
     except fastexcel.FastExcelError as error:
         reason = str(error).splitlines()[0]
@@ -98,6 +105,10 @@ def _read_sheet(path: Path) -> pl.DataFrame:
         }
     )
     return named.filter(pl.any_horizontal(pl.all().is_not_null()))
+
+
+def _top_rows(text: pl.DataFrame) -> list[list[str]]:
+    return [[(cell or "").strip() for cell in row] for row in text.head(SAMPLE_ROWS).rows()]
 
 
 def _read_sas(path: Path) -> pl.DataFrame:
