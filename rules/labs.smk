@@ -2,12 +2,12 @@
 
 from omoptwin.cdm.needs import LAB_TABLES, SURVEY_TABLES
 from omoptwin.config.labs import Series
-from omoptwin.studies.labs.effort import SEARCH
+from omoptwin.studies.labs.effort import BUDGETS
 
-EXPERIMENTS = ["variants", "unseen"]
+EXPERIMENTS = ["variants", "unseen", "augmentation"]
 SURVEY = "results/work/survey/labs"
-WIDE = expand("results/work/tables/{{study}}.wide.{part}", part=range(SEARCH[PROJECT.effort].wide_jobs))
-FINE = expand("results/work/tables/{{study}}.fine.{part}", part=range(SEARCH[PROJECT.effort].fine_jobs))
+WIDE = expand("results/work/tables/{{study}}.wide.{part}", part=range(BUDGETS[PROJECT.effort].wide_jobs))
+FINE = expand("results/work/tables/{{study}}.fine.{part}", part=range(BUDGETS[PROJECT.effort].fine_jobs))
 
 from_cdm = lambda name: PROJECT.studies[name].data is None
 with_drugs = lambda name: from_cdm(name) and PROJECT.studies[name].drugs is not None
@@ -115,6 +115,7 @@ rule experiment:
     input:
         PREPARED,
         TRAINED,
+        FINE,
     output:
         directory("results/work/findings/{study}.{experiment}"),
     params:

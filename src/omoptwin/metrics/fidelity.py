@@ -19,11 +19,17 @@ class Frechet(NamedTuple):
         return self.mean + self.covariance
 
 
+def matrix_power(covariance: Array, power: float) -> Array:
+    """Directions without variance stay without, as in a pseudo-inverse."""
+    variances, axes = np.linalg.eigh(covariance)
+    kept = variances > 1e-15 * abs(variances[-1])
+    return np.asarray(axes[:, kept] * variances[kept] ** power @ axes[:, kept].T)
+
+
 def frechet(real: Array, synthetic: Array) -> Frechet:
     a, b = (np.atleast_2d(np.cov(x, rowvar=False, dtype=np.float64)) for x in (real, synthetic))
-    variances, axes = np.linalg.eigh(a)
-    root = axes * np.sqrt(variances.clip(0))
-    shared = np.sqrt(np.linalg.eigvalsh(root.T @ b @ root).clip(0)).sum()
+    root = matrix_power(a, 0.5)
+    shared = matrix_power(root @ b @ root, 0.5).trace()
     shift = real.mean(0, dtype=np.float64) - synthetic.mean(0, dtype=np.float64)
     return Frechet(float(shift @ shift), max(float(a.trace() + b.trace() - 2 * shared), 0.0))
 

@@ -30,6 +30,10 @@ class Linear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return torch.baddbmm(self.bias, x, self.weight)
 
+    def by_rows(self, x: Tensor) -> Tensor:
+        """The same for (models, inputs, rows), where each feature is contiguous in memory."""
+        return torch.baddbmm(self.bias.mT, self.weight.mT, x)
+
 
 class MLP(nn.Module):
     """Linear layers of the given sizes, with an activation between them."""
@@ -44,6 +48,10 @@ class MLP(nn.Module):
         super().__init__()
         self.layers = nn.ModuleList(Linear(models, *pair, rng) for pair in pairwise(sizes))
         self.activation = activation
+
+    @property
+    def linears(self) -> list[Linear]:
+        return [layer for layer in self.layers if isinstance(layer, Linear)]
 
     def forward(self, x: Tensor) -> Tensor:
         for depth, layer in enumerate(self.layers):
@@ -77,3 +85,25 @@ class Batches:
         shape = (len(self.rows), size)
         draws = torch.randint(2**62, shape, generator=self.rng, device=self.rng.device)
         return self.rows.gather(1, draws % self.counts)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Each model's mean of `values`, which were computed for `self.rows` and its padding."""
+        own = torch.arange(values.shape[1], device=values.device) < self.counts
+        return values.where(own, 0).sum(1) / self.counts[:, 0]
+
+
+class Best:
+    """Early stopping: remembers each model's weights from when its loss was lowest."""
+
+    def __init__(self, flat: Tensor) -> None:
+        """`flat` is an optimiser's (models, size) view of the weights."""
+        self.flat, self.kept = flat, flat.clone()
+        self.losses = torch.full_like(flat[:, 0], torch.inf)
+
+    def offer(self, losses: Tensor) -> None:
+        better = losses < self.losses
+        self.losses = losses.where(better, self.losses)
+        self.kept = self.flat.where(better[:, None], self.kept)
+
+    def restore(self) -> None:
+        self.flat.copy_(self.kept)

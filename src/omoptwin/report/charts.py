@@ -165,6 +165,9 @@ def maps(
     low, high = limits or (None, None)
     scale = "RdBu_r" if low is not None and low < 0 else "Blues"
     figure.update_annotations(font_size=13)
+    # A masked tile has no value, so the background shows through.
+    figure.update_layout(plot_bgcolor="#d9d9d9").update_xaxes(showgrid=False)
+    figure.update_yaxes(showgrid=False)
     figure.update_layout(coloraxis={"colorscale": scale, "cmin": low, "cmax": high})
     return styled(figure, height=height).update_layout(margin={"l": 80, "b": 70})
 

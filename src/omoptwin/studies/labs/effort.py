@@ -1,4 +1,4 @@
-"""The size of the search at each effort. Light, so that the Snakefile can plan its jobs."""
+"""The size of a study's work at each effort. Light, so that the Snakefile can plan its jobs."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -10,12 +10,18 @@ STACK = 50
 
 
 @dataclass(frozen=True)
-class Search:
+class Budget:
     candidates: int
-    short_steps: int
     finalists: int
     seeds: int
-    long_steps: int
+    likelihood_steps: int
+    adversarial_steps: int
+    paper_steps: int
+    draws: int
+    """Series drawn to calibrate a model."""
+    forecaster_steps: int
+    repeats: int
+    """Of each forecaster."""
 
     @property
     def wide_jobs(self) -> int:
@@ -27,8 +33,8 @@ class Search:
         return ceil(self.finalists * 2 * self.seeds / STACK)
 
 
-SEARCH: dict[Effort, Search] = {
-    "quick": Search(2, 20, 1, 1, 100),
-    "standard": Search(12, 150, 2, 2, 500),
-    "full": Search(7000, 1000, 10, 10, 2000),
+BUDGETS: dict[Effort, Budget] = {
+    "quick": Budget(2, 1, 1, 150, 10, 50, 10_000, 100, 1),
+    "standard": Budget(12, 2, 2, 1000, 100, 1500, 100_000, 500, 3),
+    "full": Budget(7000, 10, 10, 3000, 500, 6000, 200_000, 2000, 10),
 }
