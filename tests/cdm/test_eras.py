@@ -165,6 +165,24 @@ def test_auto_builds_only_if_the_vocabulary_reaches_most_exposures(site, unknown
     assert site.eras(drug_eras="build")["drug_era"]["drug_concept_id"].to_list() == [10]
 
 
+def test_vaccines_do_not_count_against_the_vocabulary(site):
+    site.ingredient(10)
+    site.concept(30, "a vaccine", "CVX")
+    for drug in [10] + [30] * 9:
+        site.exposure(drug, 1, 2)
+    supply_era(site, 77, 1, 2)
+    assert site.eras()["drug_era"]["drug_concept_id"].to_list() == [10]
+
+
+def test_losing_most_exposures_needs_the_users_consent(site):
+    site.ingredient(10)
+    for drug in [10] + [99] * 9:
+        site.exposure(drug, 1, 2)
+    with pytest.raises(InputError, match=r"10% of the mapped.*drug_eras: build"):
+        site.eras()
+    assert site.eras(drug_eras="build")["drug_era"].height == 1
+
+
 def test_a_stub_of_exposures_does_not_beat_a_filled_era_table(site):
     site.ingredient(10)
     site.exposure(10, 1, 2)
@@ -210,7 +228,9 @@ def test_the_file_does_not_depend_on_jobs_groups_or_row_order(site, monkeypatch)
 
 def test_gibleed_matches_its_published_eras(site, public_data):
     path = public_data / "omop/gibleed"
-    built = site.eras(Source(path=path))["drug_era"].drop("gap_days")
+    tables = site.eras(Source(path=path))
+    assert tables["facts"]["value"][0].startswith("built")
+    built = tables["drug_era"].drop("gap_days")
     published = site.eras(Source(path=path, drug_eras="table"))["drug_era"].drop("gap_days")
     assert built.height == published.height == 52_508
     assert published.join(built, on=built.columns, how="semi").height >= 52_500

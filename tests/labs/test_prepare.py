@@ -121,7 +121,9 @@ def test_rows_line_up_and_early_exposure_precedes_the_last_value(tables):
     tables = tables | {"series": tables["series"].with_columns(pl.col("days") - 5)}
     prepared = prepare(Labs(**DEMO), tables, Run())
     rows = pl.concat([prepared.training["series"], prepared.context["test"].drop("person_id")])
-    rows = rows.hstack(prepared.context["people"]).hstack(prepared.context["early"])
+    rows = rows.hstack(prepared.context["people"]).with_columns(
+        early=prepared.context["early"]["conditions_rxnorm"]
+    )
     joined = rows.join(tables["series"], on=["person_id", "values"], validate="1:1")
     assert joined.height == rows.height
     top = set(prepared.training["drugs"].filter(level="rxnorm")["concept_id"])

@@ -19,8 +19,8 @@ from omoptwin.tables import write_tables
 
 log = logging.getLogger(__name__)
 
-# Vaccines and supplies reach no ingredient even in a whole vocabulary, so 100% is too much to ask.
-ENOUGH_REACH = 0.8
+# Shares of exposures that reach an ingredient. Supplies reach none even in a whole vocabulary.
+ENOUGH_REACH, LEAST_REACH = 0.8, 0.2
 DRUG = "drug_concept_id"
 
 
@@ -69,22 +69,26 @@ def _buildable(cdm: Cdm, source: Source) -> tuple[pl.DataFrame, pl.DataFrame] | 
     recorded = _recorded(cdm, "drug_exposure")
     ancestors = vocabulary.ancestors(cdm, recorded[DRUG])
     contents = ingredients_of(cdm, recorded[DRUG], ancestors)
-    reached = recorded.join(contents, on=DRUG, how="semi")["count"].sum()
-    reach = float(reached) / max(float(recorded["count"].sum()), 1)
-    if reach < ENOUGH_REACH:
-        log.warning(
-            "The vocabulary leads %.0f%% of mapped exposures to an ingredient.", 100 * reach
-        )
+    reached = int(recorded.join(contents, on=DRUG, how="semi")["count"].sum())
+    # Vaccines in CVX have no ingredient, and their lack of one says nothing of the vocabulary.
+    vaccines = vocabulary.concepts(cdm, vocabulary_id=["CVX"])["concept_id"].implode()
+    expected = int(recorded.filter(~pl.col(DRUG).is_in(vaccines))["count"].sum())
+    problem = (
+        f"{reached / max(expected, 1):.0%} of the mapped drug exposures reach an RxNorm ingredient "
+        "through concept and concept_ancestor."
+    )
+    if reached < ENOUGH_REACH * expected:
+        log.warning(problem)
         if supplied:
             return None
     if supplied and reached < cdm.count("drug_era").item() / 2:
         log.warning("The site's drug_era table holds far more than drug_exposure could give.")
         return None
-    if not reached:
+    if not reached or (source.drug_eras == "auto" and reached < LEAST_REACH * expected):
+        accept = "; or accept the loss with source.drug_eras: build" if reached else ""
         raise InputError(
-            "No drug exposure reaches an RxNorm ingredient through concept and concept_ancestor. "
-            "Set source.vocabulary_path to an Athena download with RxNorm; or use a filled "
-            f"drug_era table with source.drug_eras: auto{otherwise}."
+            f"{problem} Set source.vocabulary_path to an Athena download with RxNorm; or add a "
+            f"filled drug_era table{accept}{otherwise}."
         )
     return contents, ancestors
 

@@ -145,13 +145,14 @@ def _note_drugs(exposed: pl.DataFrame, ranking: pl.DataFrame, flow: Attrition) -
 
 
 def _drug_tables(settings: Labs, tables: Tables, series: pl.DataFrame) -> Tables:
-    """`vectors` (a column per level), `drugs`, `ranking`, `attrition`, the study's `exposed`."""
+    """`vectors` and `early` (a column per level), `drugs`, `ranking`, `attrition`, `exposed`."""
     drugs = settings.drugs or Drugs()
     means = _matrix(series.filter(~TEST), settings.length).mean(axis=1)
     is_top = pl.col("significant") & (pl.col("rank") <= max(drugs.top, MOST_IN_PAPER))
     own = pl.DataFrame(schema={"row": pl.UInt32, "concept_id": pl.Int64, "start": pl.Int32})
     names = pl.DataFrame(schema={"level": pl.String, "concept_id": pl.Int64, "name": pl.String})
-    rankings, vectors, flow = [_ranking(means, own, names, drugs)], {}, Attrition("drugs")
+    rankings, flow = [_ranking(means, own, names, drugs)], Attrition("drugs")
+    vectors, early = {}, {}
     for level in _levels(settings.drugs, tables):
         concepts = tables["drug_concepts"]
         exposed = exposures(series, concepts, level)
@@ -161,12 +162,15 @@ def _drug_tables(settings: Labs, tables: Tables, series: pl.DataFrame) -> Tables
         rankings.append(ranking)
         top = exposed.join(ranking.filter(is_top), on="concept_id", how="semi")
         vectors[f"conditions_{level}"] = as_lists(top, series.height)
+        known = top.filter(pl.col("start") < series["days"].list.last().gather(top["row"]))
+        early[f"conditions_{level}"] = as_lists(known, series.height)
         if level == drugs.level:
             own = exposed
             _note_drugs(exposed, ranking, flow)
     ranking = pl.concat(rankings)
     return {
         "vectors": series.select("split", "values", **vectors),
+        "early": pl.DataFrame(early),
         "drugs": ranking.filter(is_top).select("level", "concept_id", "name", "rank"),
         "ranking": ranking.select("level", *PUBLISHED, "mean_exposed", "mean_unexposed"),
         "exposed": own,
@@ -188,8 +192,6 @@ def prepare(settings: Labs, tables: Tables, run: Run) -> Prepared:
     found = _drug_tables(settings, tables, series)
     of_level = pl.col("level") == (settings.drugs or Drugs()).level
     ranking, exposed = found["ranking"].filter(of_level), found["exposed"]
-    top = exposed.join(found["drugs"].filter(of_level), on="concept_id", how="semi")
-    early = top.filter(pl.col("start") < series["days"].list.last().gather(top["row"]))
 
     further = [
         *sorted(set(settings.demographics)),
@@ -209,7 +211,7 @@ def prepare(settings: Labs, tables: Tables, run: Run) -> Prepared:
     context = {
         "test": inputs.with_columns(series["person_id"]).filter(TEST),
         "test_regular": regular.filter(TEST).select("split", "values", "person_id"),
-        "early": as_lists(early, series.height).to_frame("early"),
+        "early": found["early"],
         "people": series.select("person_id"),
         "ranking": found["ranking"],
         "changes": _changes(series, exposed, ranking),
