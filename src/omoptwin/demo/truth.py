@@ -53,7 +53,8 @@ def dropout_risk(bilirubin: Floats, albumin: Floats) -> Floats:
 
 def severity(age: Floats, nt_probnp: Floats, sodium: Floats) -> Floats:
     """How ill a heart-failure patient is on admission. It drives treatment and readmission."""
-    return 0.02 * (age - 65) + 0.8 * np.log(nt_probnp / 3000) - 0.12 * (sodium - 138)
+    strain: Floats = np.log(nt_probnp / 3000)
+    return 0.02 * (age - 65) + 0.8 * strain - 0.12 * (sodium - 138)
 
 
 def readmission_risk(
