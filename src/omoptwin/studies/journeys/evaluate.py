@@ -1,0 +1,70 @@
+"""Scores the twins and forecasts of patients whom their model never saw, pooled over the folds."""
+
+import numpy as np
+import polars as pl
+
+from omoptwin.config.base import Run
+from omoptwin.config.journeys import Journeys
+from omoptwin.metrics.privacy import CopyAudit, copy_audit
+from omoptwin.report.audit import record_audit
+from omoptwin.report.findings import Findings
+from omoptwin.studies.journeys import distributions, monitoring, realism, summaries
+from omoptwin.studies.journeys.coding import Array, Cohort
+from omoptwin.studies.journeys.models import Fitted
+from omoptwin.studies.journeys.scoring import Scoring
+from omoptwin.studies.steps import Prepared, Trained
+from omoptwin.tables import Tables
+
+AUDITED_PATIENTS = 20_000
+
+
+def evaluate(
+    settings: Journeys, prepared: Prepared, trained: Trained, samples: Tables, run: Run
+) -> Findings:
+    scoring = Scoring(Fitted.load(trained.model), samples, run)
+    findings, coding = scoring.findings, scoring.coding
+    findings.facts["event"] = "drop-out" if any(coding.dropout) else "ending"
+    findings.facts["time"] = {"date": "days", "datetime": "seconds"}.get(coding.clock, coding.time)
+    findings.add("patients", "real", len(scoring.ids), people=len(scoring.ids))
+
+    monitoring.risk(scoring)
+    monitoring.next_visit(scoring)
+    monitoring.last_visit(scoring)
+    twins = realism.gather(scoring)
+    realism.detection(scoring, twins)
+    realism.structure(scoring, twins)
+    realism.distances(scoring, twins)
+    realism.utility(scoring)
+    distributions.describe(scoring, "real", scoring.real)
+    for model, own in twins.items():
+        if model != "copula":
+            distributions.describe(scoring, model, own.pooled)
+    distributions.look_ahead(scoring)
+
+    # TimeGAN borrows real static columns, so it has no fully generated patients to audit.
+    generated = scoring.tables("new") | {"default": samples["synthetic"]}
+    generated.pop("timegan", None)
+    for model, table in generated.items():
+        record_audit(findings, _audit(scoring, prepared.training["visits"], table), model)
+    return findings
+
+
+def _audit(scoring: Scoring, visits: pl.DataFrame, synthetic: pl.DataFrame) -> CopyAudit:
+    """Each half of the patients is searched for copies, with the other as the yardstick.
+
+    The final model saw both halves. That does not matter: the yardstick is how close one real
+    patient comes to another. The half that looks worse is reported.
+    """
+    coding = scoring.coding
+
+    def rows(cohort: Cohort) -> Array:
+        chosen = scoring.rng.permutation(len(cohort.lengths))[:AUDITED_PATIENTS]
+        scores = coding.scores(cohort.take(chosen))
+        return np.hstack(
+            [summaries.indicators(coding.given, scores.static), summaries.outline(scores)]
+        )
+
+    real, fake = rows(coding.numbers(visits)), rows(coding.numbers(synthetic))
+    halves = np.array_split(real, 2)
+    audits = [copy_audit(a, b, fake, scoring.run.seed) for a, b in (halves, halves[::-1])]
+    return max(audits, key=lambda a: max(s.synthetic - s.limit for s in (a.exact, a.near)))

@@ -1,0 +1,83 @@
+"""Checks the table of visits and puts it in order."""
+
+import polars as pl
+
+from omoptwin.attrition import Attrition, combine
+from omoptwin.config.base import Run
+from omoptwin.config.journeys import Dropout, Journeys
+from omoptwin.errors import InputError, suggest
+from omoptwin.nn.columns import level_keys
+from omoptwin.sources.table import numbers, pick
+from omoptwin.studies.journeys.coding import Coding
+from omoptwin.studies.journeys.visits import as_time, tidy
+from omoptwin.studies.steps import Dataset, Prepared
+
+MIN_PATIENTS = 30
+"""Of those with a second visit."""
+
+
+def prepare(settings: Journeys, inputs: dict[str, Dataset], run: Run) -> Prepared:
+    data = inputs["data"]
+    rows = pick(data.rows, settings.columns(), data.origin)
+    continuous = [name for name in rows.columns if settings.types.get(name) == "continuous"]
+    rows = rows.with_columns(
+        as_time(rows[settings.time], data.origin),
+        *(numbers(rows[name], data.origin) for name in continuous if rows[name].dtype == pl.String),
+    )
+    flow, patients = Attrition("Visits"), Attrition("Patients")
+    flow.remaining("Rows of the table", rows.height)
+    rows = flow.keep(rows, "With an id", pl.col(settings.id).is_not_null())
+    patients.remaining("In the table", rows[settings.id].n_unique())
+
+    # Before rows without a time go: one of them may say how the journey ended.
+    ending = [settings.dropout.column] if settings.dropout else []
+    visits = tidy(
+        rows,
+        settings.id,
+        settings.time,
+        static=settings.static,
+        ending=ending,
+        flow=flow,
+        origin=data.origin,
+    )
+    visits = flow.keep(visits, "With a time", pl.col(settings.time).is_not_null())
+    if empty := visits.select(pl.all_horizontal(pl.col(settings.measures).is_null()).sum()).item():
+        flow.note("No measure has a value; counted as attended", empty)
+    last = visits.unique(settings.id, keep="last", maintain_order=True)
+    patients.remaining("With a visit", last.height)
+    if visits.filter(pl.col(settings.id).is_duplicated())[settings.id].n_unique() < MIN_PATIENTS:
+        raise InputError(
+            f"{data.origin} has fewer than {MIN_PATIENTS} patients with a second visit. It needs "
+            f"one row per visit, with the patient in '{settings.id}'."
+        )
+    if settings.dropout:
+        _count_endings(last[settings.dropout.column], settings.dropout, patients, data.origin)
+    if not pl.Series(settings.show, dtype=pl.String).is_in(_texts(last[settings.id])).all():
+        raise InputError(f"'show' names an id that has no visit in {data.origin}.")
+    # Refuses unusable columns now, and not after the wait for a training job.
+    Coding.fit(settings, visits)
+    attrition = combine([data.attrition, flow.frame(), patients.frame()])
+    return Prepared({"visits": visits}, {"attrition": attrition})
+
+
+def _texts(column: pl.Series) -> list[str]:
+    return column.drop_nulls().unique().cast(pl.String).sort().to_list()
+
+
+def _count_endings(endings: pl.Series, dropout: Dropout, flow: Attrition, origin: str) -> None:
+    """A misspelt value would turn drop-outs into completions, so each value's count is shown."""
+    keys = level_keys(endings)
+    counts = {
+        value: int((keys == level_keys(pl.Series([value])).item()).sum())
+        for value in [*dropout.values, *dropout.ongoing]
+    }
+    if not any(counts[value] for value in dropout.values):
+        raise InputError(
+            f"{origin}: no journey ends with '{dropout.values[0]}' in '{dropout.column}'. "
+            + suggest(dropout.values[0], _texts(endings))
+        )
+    for value, count in counts.items():
+        meaning = "Dropped out" if value in dropout.values else "Still in the study"
+        flow.note(f"{meaning}: '{value}'", count)
+    if blank := keys.null_count():
+        flow.note("No ending given; counted as completed or censored", blank)

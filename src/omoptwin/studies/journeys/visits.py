@@ -1,0 +1,58 @@
+"""A user's table as tidy visits: one row per patient and time, in order.
+
+Every table of visits in this study has that form. A patient's static values and ending repeat on
+each row, and a patient who has had no visit yet has one row without a time.
+"""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from omoptwin.attrition import Attrition
+from omoptwin.errors import InputError
+from omoptwin.sources.table import numbers
+
+MAX_VISITS = 500
+
+
+def as_time(column: pl.Series, origin: str) -> pl.Series:
+    """Dates and whole numbers as they are, times to the second, and anything else as a number."""
+    if column.dtype == pl.Datetime:
+        return column.dt.replace_time_zone(None).dt.cast_time_unit("us").dt.truncate("1s")
+    if column.dtype == pl.Date:
+        return column
+    # Rounded, so that two times which differ at all differ by a gap that survives rounding.
+    return column.cast(pl.Int64) if column.dtype.is_integer() else numbers(column, origin).round(8)
+
+
+def tidy(
+    rows: pl.DataFrame,
+    id: str,
+    time: str,
+    *,
+    static: Sequence[str],
+    ending: Sequence[str],
+    flow: Attrition,
+    origin: str,
+) -> pl.DataFrame:
+    """The result does not depend on the order of `rows`. Columns keep their order."""
+    rows = rows.fill_nan(None).sort(id, time)
+    if rows.select(id, time).is_duplicated().any():
+        # The lower median is a value that was seen, of any type.
+        known = pl.all().drop_nulls().sort()
+        middle = known.slice((known.len().cast(pl.Int64) - 1).clip(0) // 2, 1).first()
+        rows = rows.group_by(id, time, maintain_order=True).agg(middle).select(rows.columns)
+    flow.remaining("After merging rows of one patient and time, by the median", rows.height)
+
+    if (rows[id].rle().struct.field("len") > MAX_VISITS).any():
+        raise InputError(
+            f"{origin} has a patient with more than {MAX_VISITS} visits, which is the limit. "
+            "Check the 'id' setting, or summarise the rows by week or month."
+        )
+    for name in [*static, *ending]:
+        known = pl.col(name).drop_nulls()
+        kept, which = (known.last(), "last") if name in ending else (known.first(), "first")
+        if changed := rows.select((pl.col(name) != kept.over(id)).sum()).item():
+            flow.note(f"'{name}' differs from the patient's {which} value, which is used", changed)
+        rows = rows.with_columns(kept.over(id))
+    return rows
