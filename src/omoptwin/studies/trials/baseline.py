@@ -1,0 +1,101 @@
+"""Who is in each cohort: Table 1, balance between arms and between cohorts, and the graph."""
+
+import numpy as np
+import polars as pl
+from scipy.stats import chi2
+
+from omoptwin.metrics.associations import pearson, spearman
+from omoptwin.metrics.balance import (
+    Characteristics,
+    characteristics,
+    moments,
+    standardised_differences,
+)
+from omoptwin.metrics.fidelity import Array
+from omoptwin.nn.columns import Column
+from omoptwin.report.findings import Findings
+from omoptwin.studies.trials.dag import suggestions
+from omoptwin.studies.trials.design import Design, as_numbers
+
+
+def record_table_one(findings: Findings, lines: Characteristics, model: str, cohort: str) -> None:
+    """A twin cohort's counts are masked too, since it may have a real cohort's values."""
+    mean, variance = moments(lines.values)
+    share, people = lines.is_share, lines.people()
+    whole = np.where(share, np.char.add(f"{cohort}/", lines.columns), "")
+    shared = {"subset": cohort, "item": lines.labels, "people": people, "partition": whole}
+    findings.add("cohort_size", model, len(lines.values), subset=cohort, people=len(lines.values))
+    findings.add("share", model, mean[share], **{k: _some(v, share) for k, v in shared.items()})
+    for metric, values in (("mean", mean), ("sd", np.sqrt(variance))):
+        findings.add(
+            metric, model, values[~share], **{k: _some(v, ~share) for k, v in shared.items()}
+        )
+
+
+def _some(values: Array | str, chosen: Array) -> Array | str:
+    return values if isinstance(values, str) else values[chosen]
+
+
+def record_differences(
+    findings: Findings,
+    metric: str,
+    model: str,
+    subset: str,
+    pairs: list[tuple[Characteristics, Characteristics]],
+    weights: Array | None = None,
+) -> Array:
+    """The absolute standardised differences of each pair; their mean and range are recorded."""
+    gaps = np.abs([standardised_differences(a.values, b.values, weights) for a, b in pairs])
+    a, b = pairs[0]
+    spread = {"low": gaps.min(0), "high": gaps.max(0)} if len(pairs) > 1 else {}
+    # Of a category with a masked level, the other levels would give that one away.
+    counts = np.minimum(a.people(), b.people())
+    people = [counts[a.columns == name].min() for name in a.columns]
+    findings.add(metric, model, gaps.mean(0), subset=subset, item=a.labels, people=people, **spread)
+    return np.asarray(gaps)
+
+
+def arm_pairs(
+    design: Design, columns: list[Column], cohort: pl.DataFrame
+) -> list[tuple[Characteristics, Characteristics]]:
+    """Each active arm with the control."""
+    lines, arm = characteristics(columns, cohort), design.read(cohort).arm
+    return [(lines.among(arm == a), lines.among(arm == 0)) for a in range(1, len(design.arms))]
+
+
+def imbalance(design: Design, columns: list[Column], cohort: pl.DataFrame) -> tuple[float, int]:
+    """The omnibus chi-square of the arms on all covariates, and its degrees of freedom."""
+    known = np.ma.masked_invalid(characteristics(columns, cohort).values)
+    x, arm = ((known - known.mean(0)) / known.std(0)).filled(0), design.read(cohort).arm
+    values, axes = np.linalg.eigh(x.T @ x / len(x))
+    white = x @ axes[:, values > 1e-8] / np.sqrt(values[values > 1e-8])
+    present = np.unique(arm)
+    statistic = sum((white[arm == a].sum(0) ** 2).sum() / (arm == a).sum() for a in present)
+    return float(statistic), max(white.shape[1] * (len(present) - 1), 1)
+
+
+def randomisation_p(design: Design, columns: list[Column], trial: pl.DataFrame) -> float:
+    return float(chi2.sf(*imbalance(design, columns, trial)))
+
+
+def twins_imbalance(design: Design, columns: list[Column], twins: list[pl.DataFrame]) -> float:
+    """The cohorts' summed chi-square as a normal score (Wilson and Hilferty 1931)."""
+    statistic, freedom = np.sum([imbalance(design, columns, twin) for twin in twins], 0)
+    variance = 2 / (9 * freedom)
+    return float(((statistic / freedom) ** (1 / 3) - 1 + variance) / np.sqrt(variance))
+
+
+def record_suggestions(
+    findings: Findings, design: Design, columns: list[Column], trial: pl.DataFrame, threshold: float
+) -> None:
+    rows = as_numbers(columns, trial)
+    both, known = {"pearson": pearson(rows), "spearman": spearman(rows)}, ~np.isnan(rows)
+    for a, b in suggestions(design.parents(), *both.values(), threshold)[:20]:
+        findings.add(
+            "suggested_edge",
+            "real",
+            [matrix[a, b] for matrix in both.values()],
+            subset=list(both),
+            item=f"[{design.covariates[a]}, {design.covariates[b]}]",
+            people=int((known[:, a] & known[:, b]).sum()),
+        )
