@@ -137,10 +137,10 @@ def pipeline(folder: Path, size: float) -> str:
     rmtree(project, ignore_errors=True)
     project.mkdir()
     (project / "config.yaml").write_text(PROJECT)
-    target = "results/studies/glucose/drug_ranking.parquet"
+    targets = [f"results/studies/glucose/{name}.parquet" for name in ("drug_ranking", "series")]
     omoptwin = str(Path(sys.executable).with_name("omoptwin"))
-    ours = watched([omoptwin, "run", "--cores", str(CORES), target], project)
-    series = pl.scan_parquet(project / "results/studies/glucose/series.parquet")
+    ours = watched([omoptwin, "run", "--cores", str(CORES), *targets], project)
+    series = pl.scan_parquet(project / targets[1])
     script = f"{views(folder / 'cdm')} CREATE TABLE eras AS {ERAS}; COPY ({VECTORS}) TO 'x.parquet'"
     sql = watched([sys.executable, "-c", f"import duckdb; duckdb.execute({script!r})"], folder)
     return (

@@ -68,6 +68,7 @@ def test_only_the_chosen_lab_must_be_numeric(counts):
         ({}, "Set time_unit"),
         ({"where": {"lab": "Glucos"}}, "no row has 'Glucos'.*Did you mean 'Glucose'"),
         ({"where": {"stay": "one"}}, "no row has 'one'"),
+        ({"time": "stamp", "time_unit": "day"}, "cannot count days"),
         ({"value": "valve"}, "no column 'valve'"),
         ({"time": "lab"}, "may also be a date"),
         ({"value": "empty", "sampling": "each"}, "no row with"),
@@ -76,4 +77,4 @@ def test_only_the_chosen_lab_must_be_numeric(counts):
 def test_mistakes_name_the_remedy(settings, message):
     frame = {"stay": 1, "time": HOURS, "lab": "Glucose", "value": VALUES, "empty": [None] * 5}
     with pytest.raises(InputError, match=message):
-        series(frame, **settings)
+        series(frame | {"stamp": 20240301}, **settings)

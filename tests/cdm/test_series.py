@@ -11,7 +11,7 @@ from polars.testing import assert_frame_equal
 
 from omoptwin.attrition import Attrition
 from omoptwin.cdm import extract, survey
-from omoptwin.cdm.windows import STAY, sample
+from omoptwin.cdm.windows import STAY, numbered, sample
 from omoptwin.config.labs import Series
 from omoptwin.errors import InputError
 
@@ -45,7 +45,7 @@ def by_hand(rows, length, consecutive):
 )
 def test_windows_match_a_loop_whatever_the_row_order(rows, length):
     schema = dict.fromkeys([*STAY, "day"], pl.Int64) | {"value": pl.Float64}
-    frame = pl.DataFrame(rows, schema, orient="row")
+    frame = numbered(pl.DataFrame(rows, schema, orient="row"))
     tables, again = (
         sample(ordered, Series(length=length), [], Attrition(""))
         for ordered in (frame, frame.reverse())

@@ -12,14 +12,14 @@ import polars as pl
 
 from omoptwin.cdm import vocabulary
 from omoptwin.cdm.extract import count_rows, write_buckets
-from omoptwin.cdm.measurements import UNIT, read_measurements, read_visits, usable
+from omoptwin.cdm.measurements import LABELS, read_measurements, read_visits, unit_wording, usable
 from omoptwin.config.labs import Series
 from omoptwin.errors import InputError
 from omoptwin.sources.cdm import Cdm
 from omoptwin.tables import write_tables
 
 RANGE = ["range_low", "range_high"]
-ONLY_TALLIED = ["measurement_concept_id", "unit_source_value", *RANGE]
+ONLY_TALLIED = [*LABELS, *RANGE]
 TIME_ORDER = ["measurement_datetime", "measurement_id"]
 
 
@@ -28,7 +28,7 @@ def _tallied(
 ) -> Iterator[pl.DataFrame]:
     """Passes batches on, counting their usable values by lab, unit and reference range."""
     for batch in batches:
-        counted = batch.lazy().filter(usable().values()).group_by(*UNIT, *ONLY_TALLIED)
+        counted = batch.lazy().filter(usable().values()).group_by("unit", *ONLY_TALLIED)
         tallies.append(counted.agg(count=pl.len().cast(pl.Int64)).collect())
         yield batch.drop(ONLY_TALLIED)
 
@@ -80,11 +80,10 @@ def _factors(units: pl.DataFrame, unit: int, settings: Series) -> pl.DataFrame:
         {"unit_concept_id": pl.Int64, "factor": pl.Float64},
         orient="row",
     )
-    usual = pl.col("unit_text") == pl.col("unit_text").first().over("unit_concept_id")
+    usual = pl.col("wording") == pl.col("wording").first().over("unit_concept_id")
     # Labs that state no unit at all are pooled only if the user has given unit 0 a factor.
     pooled = pl.col("unit_concept_id").is_first_distinct() | (0 in settings.unit_factors)
-    kept = units.filter(usual, pooled).join(factors, on="unit_concept_id")
-    return kept.select(*UNIT, "factor").sort(UNIT)
+    return units.filter(usual, pooled).join(factors, on="unit_concept_id")
 
 
 def unit_name(cdm: Cdm, unit: int, tally: pl.DataFrame) -> str:
@@ -158,19 +157,24 @@ def extract_lab(cdm: Cdm, settings: Series, folder: Path) -> None:
     advice = _copy_visits(cdm, settings, folder)
     _copy_people(cdm, settings, folder)
 
-    units = by_frequency(tally, UNIT)
+    wording = unit_wording(pl.when(pl.col("unit") < 0).then("unit_source_value"))
+    units = by_frequency(
+        tally.with_columns(wording=wording), ["unit_concept_id", "wording", "unit"]
+    )
     unit = _unit(units, settings)
     factors = _factors(units, unit, settings)
-    own = tally.join(factors.filter(unit_concept_id=unit), on=UNIT)
+    own = tally.join(factors.filter(unit_concept_id=unit), on="unit", how="semi")
     ranges = own.filter(pl.col("range_low") < pl.col("range_high"))
-    concept = by_frequency(tally.join(factors, on=UNIT), ["measurement_concept_id"]).item(0, 0)
+    concept = by_frequency(
+        tally.join(factors, on="unit", how="semi"), ["measurement_concept_id"]
+    ).item(0, 0)
     lab = {
         "name": vocabulary.names(cdm, [concept])[concept],
         "unit": unit_name(cdm, unit, own),
     }
     facts = {"Unit": lab["unit"] or "unknown", "Vocabulary": cdm.vocabulary_version() or "unknown"}
     tables = {
-        "factors": factors,
+        "factors": factors.select("unit", "factor").sort("unit"),
         "lab": advice.with_columns(**{key: pl.lit(text) for key, text in lab.items()}),
         "clinical_range": by_frequency(ranges, RANGE).select(low=RANGE[0], high=RANGE[1]).head(1),
         "facts": pl.DataFrame({"fact": list(facts), "value": list(facts.values())}),

@@ -4,13 +4,14 @@ import polars as pl
 
 from omoptwin.attrition import Attrition
 from omoptwin.cdm.counting import keep_all
-from omoptwin.cdm.windows import STAY, sample
+from omoptwin.cdm.windows import STAY, numbered, sample
 from omoptwin.config.labs import Labs
 from omoptwin.errors import InputError, suggest
 from omoptwin.sources.table import numbers, pick
 from omoptwin.tables import Tables
 
 PER_DAY = {"second": 86_400, "minute": 1_440, "hour": 24, "day": 1}
+LATEST_DAY = 3_700_000
 # With more distinct values than this, a column may hold ids, which no message may list.
 MOST_LISTED = 200
 
@@ -42,6 +43,11 @@ def _timed(time: pl.Series, settings: Labs, origin: str) -> dict[str, pl.Series 
     except InputError as error:
         raise InputError(f"{error} A time may also be a date, such as 2024-01-31 08:00.") from None
     if settings.time_unit:
+        if (time.abs() > LATEST_DAY * PER_DAY[settings.time_unit]).any():
+            raise InputError(
+                f"{origin}: column '{time.name}' cannot count {settings.time_unit}s: it would span "
+                "over ten thousand years. Check time_unit, or write the times as dates."
+            )
         return {"time": time, "day": (time // PER_DAY[settings.time_unit]).cast(pl.Int64)}
     if settings.sampling != "each":
         raise InputError(
@@ -79,7 +85,7 @@ def series_from_table(frame: pl.DataFrame, settings: Labs, origin: str) -> Table
             f"'{settings.value}'. Check the settings id, time, value and where."
         )
     chosen = [value for values in settings.where.values() for value in values]
-    return sample(rows, settings, ["time"], flow) | {
+    return sample(numbered(rows), settings, ["time"], flow) | {
         "lab": pl.DataFrame(
             {"name": ", ".join(chosen) or settings.value, "unit": "", "advice": ""}
         ),

@@ -5,40 +5,52 @@ from collections.abc import Iterator, Sequence
 import polars as pl
 
 from omoptwin.attrition import Attrition
-from omoptwin.cdm.counting import keep_all
+from omoptwin.cdm.counting import keep_all, note_all
 from omoptwin.cdm.windows import STAY
 from omoptwin.sources.cdm import Cdm
 
 PERSON, VISIT = STAY
-# Unmapped units are told apart by what the lab wrote, and failing that by the lab's concept.
-UNIT = ["unit_concept_id", "unit_text", "unit_of"]
+LABELS = ["measurement_concept_id", "unit_concept_id", "unit_source_value"]
 # The operator concepts <=, >=, < and >: such a value is a limit of the assay, not a result.
 LIMITS = [4171754, 4171755, 4171756, 4172704]
 # Labs drawn in the emergency room on the evening before an admission are filed under it.
 GRACE_DAYS = 1
 
 
+def _unit_keys(batch: pl.DataFrame) -> pl.Expr:
+    """A number that values share only if they may be pooled: the unit's concept, where known.
+
+    Unmapped units are told apart by what the lab wrote, and failing that by the lab's concept.
+    Their numbers are negative, which no concept's is.
+    """
+    unit = pl.col("unit_concept_id")
+    if 0 not in batch["unit_concept_id"]:
+        return unit
+    wording = unit_wording(pl.when(unit == 0).then("unit_source_value"))
+    label = pl.struct(wording, pl.when(wording == "").then("measurement_concept_id"))
+    return pl.when(unit == 0).then(-1 - (label.hash() // 4).cast(pl.Int64)).otherwise(unit)
+
+
+def unit_wording(written: pl.Expr) -> pl.Expr:
+    return written.str.strip_chars().str.to_lowercase().fill_null("")
+
+
 def read_measurements(
     cdm: Cdm, where: dict[str, list[int]], extra: Sequence[str] = ()
 ) -> Iterator[pl.DataFrame]:
-    """Batches with the stay, concept, `day`, `value`, `exact`, the unit and `extra` columns."""
+    """Batches with the stay, `day`, `value`, `exact`, `unit`, and the LABELS and `extra` columns."""
     required = [PERSON, "measurement_concept_id", "measurement_date", "value_as_number"]
     optional = [VISIT, "unit_concept_id", "unit_source_value", "operator_concept_id", *extra]
-    unit = pl.col("unit_concept_id").fill_null(0)
-    text = pl.when(unit == 0).then("unit_source_value").str.strip_chars().str.to_lowercase()
-    unknown = (unit == 0) & (pl.col("unit_text") == "")
     for batch in cdm.batches("measurement", required, where=where, optional=optional):
-        yield batch.with_columns(unit_text=text.fill_null("")).select(
+        batch = batch.with_columns(pl.col("unit_concept_id").fill_null(0))
+        yield batch.select(
             *STAY,
-            "measurement_concept_id",
-            "unit_source_value",
-            "unit_text",
+            *LABELS,
             *extra,
             day=pl.col("measurement_date").to_physical(),
             value="value_as_number",
             exact=~pl.col("operator_concept_id").is_in(LIMITS).fill_null(False),
-            unit_concept_id=unit,
-            unit_of=pl.when(unknown).then("measurement_concept_id").otherwise(0),
+            unit=_unit_keys(batch),
         )
 
 
@@ -63,7 +75,7 @@ def usable() -> dict[str, pl.Expr]:
 
 
 def _linked_by_date(unlinked: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFrame:
-    """The measurements on a day that exactly one visit covers, with that visit."""
+    """The measurements on a day that exactly one visit covers, joined to that visit."""
     covering = (
         unlinked.lazy()
         .select(PERSON, "day")
@@ -73,30 +85,38 @@ def _linked_by_date(unlinked: pl.DataFrame, visits: pl.DataFrame) -> pl.DataFram
         .collect()
         .unique([PERSON, "day"], keep="none")
     )
-    linked = unlinked.drop(VISIT).join(covering.select(*STAY, "day"), on=[PERSON, "day"])
-    return linked.select(unlinked.columns)
+    return unlinked.drop(VISIT).join(covering, on=[PERSON, "day"])
 
 
 def in_visits(rows: pl.DataFrame, visits: pl.DataFrame, flow: Attrition) -> pl.DataFrame:
-    """The measurements that belong to one of `visits`, each with its visit_occurrence_id."""
+    """The measurements that belong to one of `visits`, each with its visit and `stay` number."""
     # A visit that is listed twice must not double its measurements.
-    visits = visits.group_by(STAY).agg(pl.min("first"), pl.max("last")).drop_nulls(STAY)
-    unlinked = pl.col(VISIT).fill_null(0) == 0
+    visits = visits.drop_nulls(STAY).group_by(STAY).agg(pl.min("first"), pl.max("last"))
+    visits = visits.sort(STAY).with_row_index("stay")
     named = rows.join(visits, on=STAY)
-    linked = _linked_by_date(rows.filter(unlinked).join(visits, on=STAY, how="anti"), visits)
+    unlinked = rows.filter(pl.col(VISIT).fill_null(0) == 0).join(visits, on=STAY, how="anti")
+    linked = _linked_by_date(unlinked, visits).select(named.columns)
     flow.remaining("In a visit of the wanted kinds", named.height + linked.height)
     flow.note("Without a visit id, and linked to the one visit on that date", linked.height)
     day = pl.col("day")
     outside = (day < pl.col("first") - GRACE_DAYS) | (day > pl.col("last") + GRACE_DAYS)
-    kept = pl.concat([named.filter(~outside.fill_null(False)).select(rows.columns), linked])
-    flow.remaining("Within a day of the visit's dates", kept.height)
-    return kept
+    within = {"Within a day of the visit's dates": ~outside.fill_null(False)}
+    return keep_all(flow, pl.concat([named, linked]), within).drop("first", "last")
 
 
 def in_unit(rows: pl.DataFrame, factors: pl.DataFrame, flow: Attrition) -> pl.DataFrame:
     """The usable measurements in the units of `factors`, converted."""
-    rows = keep_all(flow, rows, usable()).join(factors, on=UNIT)
-    flow.remaining("In the series' unit, or one with a declared factor", rows.height)
-    flow.note("Converted from another unit", int((rows["factor"] != 1).sum()))
-    flow.note("Without a unit concept", int((rows["unit_concept_id"] == 0).sum()))
-    return rows.with_columns(pl.col("value") * pl.col("factor")).drop(*UNIT, "factor", "exact")
+    known = pl.col("unit").is_in(factors["unit"].implode())
+    steps = usable() | {"In the series' unit, or one with a declared factor": known}
+    rows = keep_all(flow, rows, steps)
+    others = dict(factors.filter(pl.col("factor") != 1).iter_rows())
+    notes = {
+        "Converted from another unit": pl.col("unit").is_in(list(others)),
+        "Without a unit concept": pl.col("unit") < 0,
+    }
+    note_all(flow, rows, notes)
+    if others:
+        rows = rows.with_columns(
+            pl.col("value") * pl.col("unit").replace_strict(others, default=1.0)
+        )
+    return rows.drop("unit", "exact")

@@ -8,7 +8,6 @@ from omoptwin.cdm.extract import SEED
 from omoptwin.cdm.labs import by_frequency, unit_name
 from omoptwin.cdm.measurements import (
     PERSON,
-    UNIT,
     in_visits,
     read_measurements,
     read_visits,
@@ -22,7 +21,7 @@ LABS = 10
 LENGTHS = (5, 10, 15)
 MOST_ROWS, MOST_PEOPLE = 1_000_000, 50_000
 CONCEPT = "measurement_concept_id"
-LAB = [CONCEPT, *UNIT]
+LAB = [CONCEPT, "unit_concept_id", "unit"]
 CONCEPT_COLUMNS = {
     "visit_occurrence": "visit_concept_id",
     "condition_occurrence": "condition_concept_id",
@@ -82,7 +81,7 @@ def survey_labs(cdm: Cdm) -> pl.DataFrame:
     names = vocabulary.names(cdm, labs[CONCEPT])
     found = []
     for one in labs.iter_slices(1):
-        concept, unit, *_, count = one.row(0)
+        concept, unit, _, count = one.row(0)
         lab = (concept, names[concept], unit_name(cdm, unit, tally.join(one, on=LAB)), count)
         daily = daily_means(rows.filter(pl.col(CONCEPT) == concept))
         for sampling in ("irregular", "regular"):

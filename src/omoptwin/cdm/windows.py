@@ -1,6 +1,7 @@
 """From the values of stays to series: daily means, and each stay's earliest window.
 
-A stay is a person_id and a visit_occurrence_id, of any type. A day is a whole number.
+A stay is a person_id and a visit_occurrence_id, of any type. Values come with `stay`, which
+numbers the stays in that order, and with `day`, a whole number.
 """
 
 from dataclasses import dataclass
@@ -29,10 +30,6 @@ def _firsts(changes: pl.Series) -> Rows:
     return changes.fill_null(True).arg_true().to_numpy().astype(np.int64)
 
 
-def _differs(*columns: str) -> pl.Expr:
-    return pl.any_horizontal(pl.col(name) != pl.col(name).shift() for name in columns)
-
-
 @dataclass
 class Points:
     """The values that a series can be made of, by stay and time."""
@@ -45,9 +42,9 @@ class Points:
     @cached_property
     def runs(self) -> pl.DataFrame:
         """Each stretch that a series may span: its stay's number, first row and length."""
-        new_stay = _differs(*STAY).fill_null(True)
+        new_stay = pl.col("stay") != pl.col("stay").shift()
         breaks = new_stay | (pl.col("day").diff() != 1) if self.consecutive else new_stay
-        marked = self.rows.select(stay=new_stay.cum_sum(), breaks=breaks)
+        marked = self.rows.select("stay", breaks=breaks)
         firsts = _firsts(marked["breaks"])
         lengths = np.diff(firsts, append=self.rows.height)
         return pl.DataFrame({"stay": marked["stay"][firsts], "first": firsts, "length": lengths})
@@ -70,19 +67,31 @@ class Points:
 
 
 def daily_means(values: pl.DataFrame) -> pl.DataFrame:
+    """The mean of each stay's days. Two sorts of packed integers beat one of three columns."""
+    day, value = values["day"].to_numpy().astype(np.int64), values["value"].to_numpy()
+    day -= day.min(initial=0)
+    key = values["stay"].to_numpy().astype(np.int64) * (day.max(initial=0) + 1) + day
+    by_day = np.argsort(key)
+    begins = np.diff(key[by_day], prepend=-1) != 0
     # Adding a day's values in their own order makes the mean independent of the rows' order.
-    ordered = values.select(*STAY, "day", "value").sort(pl.all())
-    firsts = _firsts(ordered.select(_differs(*STAY, "day")).to_series())
-    sums = np.add.reduceat(ordered["value"].to_numpy(), firsts)
-    means = sums / np.diff(firsts, append=ordered.height)
-    return ordered[firsts].with_columns(raw="value", value=means)
+    value = value[by_day]
+    by_value = np.argsort(value)
+    places = np.sort(begins.cumsum()[by_value] << 32 | np.arange(len(value))) & (2**32 - 1)
+    value, firsts = value[by_value][places], np.flatnonzero(begins)
+    means = np.add.reduceat(value, firsts) / np.diff(firsts, append=len(value))
+    days = values.select("stay", *STAY, "day")[by_day[firsts]]
+    return days.with_columns(value=means, raw=value[firsts])
 
 
 def each_value(values: pl.DataFrame, order: list[str]) -> pl.DataFrame:
     """The values in time order. Ties are shuffled: sorting them by value would plant a trend."""
     bits = pl.Series(values["value"].to_numpy().view(np.int64))
-    ordered = values.with_columns(tie=position(bits, seed=0)).sort(*STAY, "day", *order, "tie")
-    return ordered.select(*STAY, "day", "value", raw="value")
+    ordered = values.with_columns(tie=position(bits, seed=0)).sort("stay", "day", *order, "tie")
+    return ordered.select("stay", *STAY, "day", "value", raw="value")
+
+
+def numbered(values: pl.DataFrame) -> pl.DataFrame:
+    return values.with_columns(stay=pl.struct(STAY).rank("dense"))
 
 
 def sample(values: pl.DataFrame, settings: Series, order: list[str], flow: Attrition) -> Tables:
@@ -94,7 +103,7 @@ def sample(values: pl.DataFrame, settings: Series, order: list[str], flow: Attri
     points = {"irregular": Points(daily), "regular": Points(daily, consecutive=True)}
     if settings.sampling == "each":
         points["each"] = Points(each_value(values, order))
-        tied = values.select(pl.struct(*STAY, "day", order[0]).is_duplicated().sum()).item()
+        tied = values.select(pl.struct("stay", "day", order[0]).is_duplicated().sum()).item()
         flow.note("At the same time as another value, so in a guessed order", tied)
     lengths = {
         name: kind.longest().with_columns(sampling=pl.lit(name)) for name, kind in points.items()
