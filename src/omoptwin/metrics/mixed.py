@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import permutations
 
 import numpy as np
-from scipy.stats import entropy
+from scipy.special import entr
 
 from omoptwin.metrics.associations import pearson
 from omoptwin.metrics.fidelity import Array
@@ -22,7 +22,8 @@ def correlation_ratio(codes: Array, values: Array) -> float:
 def theils_u(codes: Array, given: Array) -> float:
     """The share of the entropy of `codes` that knowing `given` removes; 1 if it has none."""
     own, other, joint = (
-        entropy(np.bincount(c)) for c in (codes, given, codes * (given.max() + 1) + given)
+        entr(np.bincount(c) / len(c)).sum()
+        for c in (codes, given, codes * (given.max() + 1) + given)
     )
     return float((own + other - joint) / own) if own else 1.0
 

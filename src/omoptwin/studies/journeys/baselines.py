@@ -69,14 +69,20 @@ def last_visits(scoring: Scoring, rows: Array) -> dict[str, Array]:
         # The middle one of the training patients who came at least as often.
         middle = (np.searchsorted(lengths, known[rows[own]]) + len(lengths)) // 2
         found["median"][own] = lengths[middle.clip(max=len(lengths) - 1)]
-        training, options = training[:MOST_ROWS], {"max_iter": rounds, "early_stopping": False}
+        training = training[:: 1 + len(training) // MOST_ROWS]
+        options = {"max_iter": rounds, "early_stopping": False}
         # The paper's comparator: squared error, and the averaged history alone.
-        plain = HistGradientBoostingRegressor(max_depth=6, **options)
+        plain = HistGradientBoostingRegressor(max_depth=4, **options)
         found["boosting"][own] = plain.fit(history[training], total[training]).predict(
             history[rows[own]]
         )
-        tuned = HistGradientBoostingRegressor(loss="absolute_error", max_depth=3, **options)
-        tuned.fit(informed[training], (total - known)[training], sample_weight=1 / total[training])
+        # Rows are repeated in proportion to 1 / total, as sample weights are far slower.
+        weights, size = (1 / total[training]).cumsum(), min(3 * len(training), MOST_ROWS)
+        drawn = training[np.searchsorted(weights, (np.arange(size) + 0.5) / size * weights[-1])]
+        tuned = HistGradientBoostingRegressor(
+            loss="absolute_error", max_depth=3, min_samples_leaf=60, **options
+        )
+        tuned.fit(informed[drawn], (total - known)[drawn])
         found["tuned boosting"][own] = known[rows[own]] + tuned.predict(informed[rows[own]]).clip(0)
     found["median"] = np.maximum(found["median"], known[rows])
     return found

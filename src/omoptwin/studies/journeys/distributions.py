@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 from scipy.stats import ks_2samp
 
-from omoptwin.metrics.density import bin_of, jensen_shannon, round_edges
+from omoptwin.metrics.bins import bin_of, round_edges
+from omoptwin.metrics.density import jensen_shannon
 from omoptwin.nn.columns import Categorical, Column
 from omoptwin.studies.journeys import checks
 from omoptwin.studies.journeys.coding import Array, Cohort, number

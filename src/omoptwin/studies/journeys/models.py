@@ -45,7 +45,7 @@ def pack_all(scores: Cohort) -> tuple[Batch, Tensor]:
     return batch, batch.place(torch.from_numpy(scores.number - 1), owner)
 
 
-def _table(column: Column) -> Array:
+def score_table(column: Column) -> Array:
     """See `heads.MIDDLE`. The middle is NaN where a cell holds values of its own."""
     if not isinstance(column, Continuous):
         return np.zeros((4, CELLS))
@@ -71,7 +71,7 @@ def adapt(
             (networks.static, coding.static, store.static, own),
             (networks.visit, coding.visit, store.visits, visits),
         ):
-            layout.table[index] = torch.from_numpy(np.stack([_table(c) for c in columns], 1))
+            layout.table[index] = torch.from_numpy(np.stack([score_table(c) for c in columns], 1))
             sample = scores[:, chosen[:: 1 + len(chosen) // CENTRING_ROWS]]
             layout.centre[index, :, 0] = layout.features(sample)[index].nanmean(0).nan_to_num()
         spans = cohort.durations[patients]

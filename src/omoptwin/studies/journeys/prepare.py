@@ -1,5 +1,7 @@
 """Checks the table of visits and puts it in order."""
 
+from difflib import get_close_matches
+
 import polars as pl
 
 from omoptwin.attrition import Attrition, combine
@@ -66,17 +68,19 @@ def _texts(column: pl.Series) -> list[str]:
 
 def _count_endings(endings: pl.Series, dropout: Dropout, flow: Attrition, origin: str) -> None:
     """A misspelt value would turn drop-outs into completions, so each value's count is shown."""
-    keys = level_keys(endings)
-    counts = {
-        value: int((keys == level_keys(pl.Series([value])).item()).sum())
-        for value in [*dropout.values, *dropout.ongoing]
-    }
-    if not any(counts[value] for value in dropout.values):
-        raise InputError(
-            f"{origin}: no journey ends with '{dropout.values[0]}' in '{dropout.column}'. "
-            + suggest(dropout.values[0], _texts(endings))
-        )
+    keys, named = level_keys(endings), [*dropout.values, *dropout.ongoing]
+    wanted = level_keys(pl.Series(named))
+    counts = {value: int((keys == key).sum()) for value, key in zip(named, wanted, strict=True)}
+    others = _texts(endings.filter(~keys.is_in(wanted.to_list())))
+    nobody = not any(counts[value] for value in dropout.values)
     for value, count in counts.items():
+        # A reason may not have occurred yet, so only a likely misspelling stops the run.
+        alike = get_close_matches(value.lower(), [o.lower() for o in others], cutoff=0.8)
+        if not count and (nobody or alike):
+            raise InputError(
+                f"{origin}: no journey ends with '{value}' in '{dropout.column}'. "
+                + suggest(value, others)
+            )
         meaning = "Dropped out" if value in dropout.values else "Still in the study"
         flow.note(f"{meaning}: '{value}'", count)
     if blank := keys.null_count():

@@ -16,7 +16,7 @@ from omoptwin.studies.journeys.coding import Array, Coding, Cohort
 from omoptwin.studies.journeys.models import FOLDS, Fitted
 from omoptwin.tables import Tables
 
-MODELS = ("default", "paper", "no_auxiliary", "timegan")
+FIRST = ("default", "paper")
 
 
 @dataclass
@@ -52,8 +52,10 @@ class Scoring:
         return np.random.default_rng(self.run.seed)
 
     def tables(self, kind: str) -> dict[str, pl.DataFrame]:
-        """Each model's table of this kind, with `default` first."""
-        return {m: self.samples[f"{m}-{kind}"] for m in MODELS if f"{m}-{kind}" in self.samples}
+        """Each model's table of this kind."""
+        found = {key.removesuffix(f"-{kind}") for key in self.samples if key.endswith(f"-{kind}")}
+        ordered = sorted(found, key=lambda model: (model not in FIRST, model))
+        return {model: self.samples[f"{model}-{kind}"] for model in ordered}
 
     def add(self, metric: str, model: str, score: Score, **where: Any) -> None:
         self.findings.add(metric, model, score.value, low=score.low, high=score.high, **where)

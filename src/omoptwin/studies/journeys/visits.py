@@ -36,7 +36,7 @@ def tidy(
     origin: str,
 ) -> pl.DataFrame:
     """The result does not depend on the order of `rows`. Columns keep their order."""
-    rows = rows.fill_nan(None).sort(id, time)
+    rows = rows.fill_nan(None).sort(id, time, nulls_last=True)
     if rows.select(id, time).is_duplicated().any():
         # The lower median is a value that was seen, of any type.
         known = pl.all().drop_nulls().sort()

@@ -107,6 +107,10 @@ def watch_list(fitted: Fitted, visits: pl.DataFrame) -> pl.DataFrame:
     ids, strange = patients.group_by("id", maintain_order=True).agg(pl.col("odd").any())
     most_visits, longest, _ = fitted.gan.extent[0, 0].tolist()
     beyond = (cohort.lengths > most_visits) | (cohort.durations > longest)
+    start = coding.static[-1]
+    if isinstance(start, Continuous) and not fitted.gan.design.dated:
+        first = cohort.static[:, -1]
+        beyond |= (first < start.quantiles[0]) | (first > start.quantiles[-1])
     return pl.DataFrame(
         [
             ids.alias(coding.id),
