@@ -154,6 +154,22 @@ def test_unknown_sex_is_excluded_and_counted(tables):
         prepare(Labs(**DEMO), tables | {"series": series.with_columns(sex=None)}, Run())
 
 
+def test_one_patients_many_stays_cannot_rank_a_drug(tables, prepared):
+    person = prepared.context["people"].item(0, 0)
+    drug = INGREDIENTS["oxycodone"]
+    others = tables["series"].with_columns(
+        pl.col("drugs").list.filter(pl.element().struct.field("member_id") != drug)
+    )
+    stays = pl.concat([others.filter(person_id=person).head(1)] * 50).with_columns(
+        visit_occurrence_id=-pl.int_range(1, 51),
+        values=pl.lit([250.0] * 10),
+        drugs=pl.concat_list(pl.struct(member_id=drug, start=0)).cast(others["drugs"].dtype),
+    )
+    found = prepare(Labs(**DEMO), tables | {"series": pl.concat([others, stays])}, Run()).published
+    assert found["series"]["drugs"].list.contains(drug).sum() == 50
+    assert drug not in found["drug_ranking"]["concept_id"]
+
+
 def test_no_significant_drug_is_no_error(tables):
     found = prepare(Labs(**DEMO, drugs={"min_exposed": 10**6}), tables, Run())
     assert found.training["drugs"].is_empty()

@@ -38,7 +38,7 @@ def unit_wording(written: pl.Expr) -> pl.Expr:
 def read_measurements(
     cdm: Cdm, where: dict[str, list[int]], extra: Sequence[str] = ()
 ) -> Iterator[pl.DataFrame]:
-    """Batches with the stay, `day`, `value`, `exact`, `unit`, and the LABELS and `extra` columns."""
+    """Batches with the stay, `day`, `value`, `exact`, `unit`, the LABELS and `extra` columns."""
     required = [PERSON, "measurement_concept_id", "measurement_date", "value_as_number"]
     optional = [VISIT, "unit_concept_id", "unit_source_value", "operator_concept_id", *extra]
     for batch in cdm.batches("measurement", required, where=where, optional=optional):

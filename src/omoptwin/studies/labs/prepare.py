@@ -99,10 +99,8 @@ def _eligible(
     series = flow.keep(series, "With every value within the percentile bounds", within)
     if series["split"].n_unique() < 3:
         raise too_few
-    for part in ("train", "validation", "test"):
-        flow.note(
-            f"Of {part.replace('train', 'training')} people", int((series["split"] == part).sum())
-        )
+    for part, people in {"train": "training", "validation": "validation", "test": "test"}.items():
+        flow.note(f"Of {people} people", int((series["split"] == part).sum()))
     regular = _with_split(tables["regular"], settings, run).filter(within)
     scale = tables["lab"].select(
         "name",
@@ -126,10 +124,15 @@ def _levels(drugs: Drugs | None, tables: Tables) -> list[str]:
 
 
 def _ranking(
-    means: np.ndarray, exposed: pl.DataFrame, names: pl.DataFrame, drugs: Drugs
+    seen: pl.DataFrame, exposed: pl.DataFrame, names: pl.DataFrame, drugs: Drugs
 ) -> pl.DataFrame:
-    """One level's ranking. `means` are those of the first rows, the people who are not test."""
-    ranked = ks_ranking(means, exposed.filter(pl.col("row") < len(means)), drugs.min_exposed)
+    """One level's ranking. `seen` has the person and mean of the first rows: those not test."""
+    exposed = exposed.filter(pl.col("row") < seen.height)
+    # One patient's many stays are alike, and would carry any drug that only they take to the top.
+    people = exposed.select("concept_id", seen["person_id"].gather(exposed["row"])).unique()
+    common = people.group_by("concept_id").len().filter(pl.col("len") >= drugs.min_exposed)
+    exposed = exposed.join(common, on="concept_id", how="semi")
+    ranked = ks_ranking(seen["mean"].to_numpy(), exposed, drugs.min_exposed)
     return (
         ranked.join(names.unique(), on="concept_id")
         .with_columns(selected=pl.col("significant") & (pl.col("rank") <= drugs.top))
@@ -139,7 +142,7 @@ def _ranking(
 
 def _note_drugs(exposed: pl.DataFrame, ranking: pl.DataFrame, flow: Attrition) -> None:
     flow.remaining("Overlapping a series", exposed["concept_id"].n_unique())
-    flow.remaining("With enough exposed and unexposed training series", ranking.height)
+    flow.remaining("With enough exposed people and unexposed series", ranking.height)
     flow.remaining("Significant after Holm's correction", int(ranking["significant"].sum()))
     flow.remaining("Selected", int(ranking["selected"].sum()))
 
@@ -147,18 +150,18 @@ def _note_drugs(exposed: pl.DataFrame, ranking: pl.DataFrame, flow: Attrition) -
 def _drug_tables(settings: Labs, tables: Tables, series: pl.DataFrame) -> Tables:
     """`vectors` and `early` (a column per level), `drugs`, `ranking`, `attrition`, `exposed`."""
     drugs = settings.drugs or Drugs()
-    means = _matrix(series.filter(~TEST), settings.length).mean(axis=1)
+    seen = series.select("person_id", "values", "split").filter(~TEST)
+    seen = seen.select("person_id", mean=_matrix(seen, settings.length).mean(axis=1))
     is_top = pl.col("significant") & (pl.col("rank") <= max(drugs.top, MOST_IN_PAPER))
     own = pl.DataFrame(schema={"row": pl.UInt32, "concept_id": pl.Int64, "start": pl.Int32})
     names = pl.DataFrame(schema={"level": pl.String, "concept_id": pl.Int64, "name": pl.String})
-    rankings, flow = [_ranking(means, own, names, drugs)], Attrition("drugs")
+    rankings, flow = [_ranking(seen, own, names, drugs)], Attrition("drugs")
     vectors, early = {}, {}
     for level in _levels(settings.drugs, tables):
         concepts = tables["drug_concepts"]
         exposed = exposures(series, concepts, level)
-        ranking = _ranking(
-            means, exposed, concepts.filter(level=level).select(names.columns), drugs
-        )
+        named = concepts.filter(level=level).select(names.columns)
+        ranking = _ranking(seen, exposed, named, drugs)
         rankings.append(ranking)
         top = exposed.join(ranking.filter(is_top), on="concept_id", how="semi")
         vectors[f"conditions_{level}"] = as_lists(top, series.height)
