@@ -12,6 +12,9 @@ include: "rules/studies.smk"
 include: "rules/reports.smk"
 
 
+report: "workflow/report.rst"
+
+
 wildcard_constraints:
     study=NAME_PATTERN,
     cohort=NAME_PATTERN,
@@ -33,7 +36,7 @@ rule check:
 
 
 onstart:
-    take_failures()
+    claim_folder()
 
 
 onsuccess:

@@ -1,7 +1,27 @@
-# For `--software-deployment-method conda`. omoptwin itself comes from the running installation.
+# The jobs' environment under `--software-deployment-method conda`.
+# omoptwin itself is imported from the installation that starts the run.
 channels:
   - conda-forge
   - nodefaults
 dependencies:
   - python>=3.11
+  - adbc-driver-postgresql
+  - beautifulsoup4
+  - faiss-cpu
+  - fastexcel
+  - jinja2
+  - lifelines
+  - numpy>=2
+  - plotly
+  - polars>=2
+  - pyarrow
+  - pydantic>=2.11
+  - pyreadstat
+  - python-duckdb>=2
   - pytorch-cpu>=2.11
+  - pyyaml
+  - safetensors
+  - scikit-learn
+  - scipy
+  - sqlalchemy>=2
+  - tqdm

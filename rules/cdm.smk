@@ -11,6 +11,9 @@ rule simulate_demo:
         directory(DEMO),
     params:
         spec=lambda w: spec("simulate_demo", patients=PROJECT.source.demo.patients, seed=PROJECT.seed),
+    resources:
+        mem_mb=memory(2000),
+        runtime=minutes(60),
     log:
         "results/logs/simulate_demo.log",
     conda:
@@ -27,6 +30,9 @@ rule extract_drugs:
         f"{DRUGS}.sha",
     params:
         spec=lambda w: source_spec("extract_drugs", DRUG_TABLES),
+    resources:
+        mem_mb=memory(3000),
+        runtime=minutes(240),
     log:
         "results/logs/extract_drugs.log",
     conda:
@@ -42,6 +48,10 @@ rule build_eras:
         directory("results/work/eras/{part}"),
     params:
         spec=lambda w: spec("build_eras", source=dump(SOURCE), part=int(w.part)),
+    threads: max(1, min(3, workflow.cores // 2))
+    resources:
+        mem_mb=memory(4000),
+        runtime=minutes(60),
     log:
         "results/logs/build_eras.{part}.log",
     conda:
@@ -57,6 +67,9 @@ rule publish_eras:
         "results/cdm/drug_eras.parquet",
     params:
         spec=lambda w: spec("publish_eras"),
+    resources:
+        mem_mb=memory(3000),
+        runtime=minutes(30),
     log:
         "results/logs/publish_eras.log",
     conda:
@@ -79,6 +92,9 @@ rule extract_cohort:
             cohort=dump(PROJECT.cohorts[w.cohort]),
             files=file_fingerprint(*PROJECT.cohorts[w.cohort].files()),
         ),
+    resources:
+        mem_mb=memory(3000),
+        runtime=minutes(240),
     log:
         "results/logs/extract_cohort.{cohort}.log",
     conda:
@@ -96,6 +112,9 @@ rule build_cohort:
         spec=lambda w: spec(
             "build_cohort", subject=f"cohort '{w.cohort}'", cohort=dump(PROJECT.cohorts[w.cohort])
         ),
+    resources:
+        mem_mb=memory(3000, per_megabyte=2),
+        runtime=minutes(60),
     log:
         "results/logs/build_cohort.{cohort}.log",
     conda:

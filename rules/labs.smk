@@ -33,6 +33,9 @@ rule extract_lab:
         spec=lambda w: source_spec(
             "extract_lab", LAB_TABLES, subject=f"study '{w.study}'", series=series_settings(w.study)
         ),
+    resources:
+        mem_mb=memory(3000),
+        runtime=minutes(240),
     log:
         "results/logs/{study}/extract_lab.log",
     conda:
@@ -48,6 +51,9 @@ rule survey_labs:
         directory(SURVEY),
     params:
         spec=lambda w: source_spec("survey_labs", SURVEY_TABLES),
+    resources:
+        mem_mb=memory(3000),
+        runtime=minutes(120),
     log:
         "results/logs/survey_labs.log",
     conda:
@@ -70,6 +76,10 @@ rule build_series:
             part=int(w.part),
             parts=len(PARTS),
         ),
+    threads: 3
+    resources:
+        mem_mb=memory(4000),
+        runtime=minutes(60),
     log:
         "results/logs/{study}/build_series.{part}.log",
     conda:
@@ -87,10 +97,13 @@ rule search_wide:
         spec=lambda w: study_spec(
             "tabulate", w.study, "search:wide", training=True, arguments=[int(w.part)]
         ),
+    resources:
+        mem_mb=memory(2000, per_megabyte=50),
+        runtime=minutes(60, full=720),
     log:
         "results/logs/{study}/search_wide.{part}.log",
     conda:
-        ENVIRONMENT
+        TRAINING_ENVIRONMENT
     shell:
         JOB
 
@@ -120,9 +133,12 @@ rule experiment:
         directory("results/work/findings/{study}.{experiment}"),
     params:
         spec=lambda w: study_spec("evaluate", w.study, w.experiment),
+    resources:
+        mem_mb=memory(3000, per_megabyte=50),
+        runtime=minutes(60, full=720),
     log:
         "results/logs/{study}/{experiment}.log",
     conda:
-        ENVIRONMENT
+        TRAINING_ENVIRONMENT
     shell:
         JOB

@@ -1,7 +1,7 @@
 """The pages."""
 
 
-rule report:
+rule write_report:
     wildcard_constraints:
         study=studies_of(other=True),
     input:
@@ -9,7 +9,7 @@ rule report:
         "results/work/findings/{study}",
         lambda w: added(w.study, "findings"),
     output:
-        "results/reports/{study}.html",
+        report("results/reports/{study}.html", caption="../workflow/study.rst", category="Studies"),
         "results/reports/{study}.parquet",
         "results/reports/{study}.checks.parquet",
         "results/work/summaries/{study}.json",
@@ -17,6 +17,9 @@ rule report:
         spec=lambda w: study_spec(
             "report", w.study, "report", min_cell_count=PROJECT.min_cell_count, title=w.study
         ),
+    resources:
+        mem_mb=memory(1000),
+        runtime=minutes(10),
     log:
         "results/logs/{study}/report.log",
     conda:
@@ -52,6 +55,9 @@ rule draw_patients:
         "results/studies/{study}/patients.html",
     params:
         spec=lambda w: study_spec("draw_patients", w.study, "pages:patients", title=w.study),
+    resources:
+        mem_mb=memory(2000, per_megabyte=50),
+        runtime=minutes(20),
     log:
         "results/logs/{study}/draw_patients.log",
     conda:

@@ -26,6 +26,9 @@ rule prepare:
         spec=lambda w: study_spec(
             "prepare", w.study, "prepare", files=file_fingerprint(*study_files(w.study))
         ),
+    resources:
+        mem_mb=memory(3000, per_megabyte=10),
+        runtime=minutes(30),
     log:
         "results/logs/{study}/prepare.log",
     conda:
@@ -43,6 +46,7 @@ use rule prepare as prepare_labs with:
         spec=lambda w: study_spec(
             "prepare_labs", w.study, "prepare", files=file_fingerprint(*study_files(w.study))
         ),
+    threads: 3
 
 
 checkpoint prepared:
@@ -62,10 +66,13 @@ rule train:
         directory(TRAINED),
     params:
         spec=lambda w: study_spec("train", w.study, "train", training=True),
+    resources:
+        mem_mb=memory(3000, per_megabyte=100),
+        runtime=minutes(60, full=1440),
     log:
         "results/logs/{study}/train.log",
     conda:
-        ENVIRONMENT
+        TRAINING_ENVIRONMENT
     shell:
         JOB
 
@@ -79,6 +86,11 @@ rule sample:
         directory("results/work/samples/{study}"),
     params:
         spec=lambda w: study_spec("sample", w.study, "sample"),
+    resources:
+        mem_mb=memory(3000, per_megabyte=50),
+        runtime=minutes(30, full=240),
+    group:
+        "assess"
     log:
         "results/logs/{study}/sample.log",
     conda:
@@ -97,6 +109,11 @@ rule evaluate:
         directory("results/work/findings/{study}"),
     params:
         spec=lambda w: study_spec("evaluate", w.study, "evaluate"),
+    resources:
+        mem_mb=memory(3000, per_megabyte=100),
+        runtime=minutes(60, full=720),
+    group:
+        "assess"
     log:
         "results/logs/{study}/evaluate.log",
     conda:

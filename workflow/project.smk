@@ -17,11 +17,15 @@ from omoptwin.config.load import load_project
 from omoptwin.errors import InputError
 from omoptwin.jobs.code_hash import code_hash
 from omoptwin.jobs.logs import take_failures
+from omoptwin.jobs.places import FINGERPRINTS, PACKAGE
+from omoptwin.jobs.setup import claim_folder
 from omoptwin.sources.cdm import open_cdm
 from omoptwin.sources.locate import DEMO_DATABASE, locate
 
-JOB = "python -m omoptwin.jobs {params.spec:q} {log:q} --input {input:q} --output {output:q}"
-ENVIRONMENT = "../envs/cpu.yaml"
+JOB = (
+    f"PYTHONPATH={PACKAGE} exec python -P -m omoptwin.jobs "
+    "{params.spec:q} {log:q} --input {input:q} --output {output:q}"
+)
 DEMO = str(DEMO_DATABASE.parent)
 
 # Jobs run on the Python that runs Snakemake, also when its environment is not activated.
@@ -42,9 +46,32 @@ PROJECT = or_exit(
     workflow.overwrite_configfiles or [Path("config.yaml")],
     workflow.config_settings.config,
 )
+# `snakemake --report` would show it, with any password.
+config.clear()
 SOURCE = PROJECT.source and or_exit(locate, PROJECT.source)
 PARTS = range(SOURCE.jobs if SOURCE else 0)
 FROM_DEMO = [DEMO] if SOURCE and PROJECT.source.demo else []
+ENVIRONMENT = "../envs/cpu.yaml"
+TRAINING_ENVIRONMENT = "../envs/gpu.yaml" if PROJECT.device == "cuda" else ENVIRONMENT
+
+
+# Resources
+
+
+def memory(base, per_megabyte=0):
+    """Megabytes for a job: more for larger inputs, and doubled at each retry."""
+
+    def needed(wildcards, input, attempt):
+        files = (file for path in input for file in Path(path).rglob("*.parquet"))
+        size = sum(file.stat().st_size for file in files) / 2**20
+        return int(base + per_megabyte * size) * 2 ** (attempt - 1)
+
+    return needed
+
+
+def minutes(standard, full=None):
+    usual = full if full and PROJECT.effort == "full" else standard
+    return lambda wildcards, attempt: usual * attempt
 
 
 # Specs
@@ -82,15 +109,18 @@ def study_spec(job, name, step, *, training=False, **more):
 @cache
 def table_fingerprint(table):
     with open_cdm(SOURCE) as cdm:
-        return cdm.fingerprint([table])
+        fingerprint = cdm.fingerprint([table])
+    FINGERPRINTS.mkdir(parents=True, exist_ok=True)
+    (FINGERPRINTS / table).write_text(fingerprint)
+    return fingerprint
 
 
 def source_spec(job, tables, **settings):
     # The demo is an input like any other. A cluster job's own Snakemake decides nothing, and must
     # not query the database again.
-    asked = workflow.is_main_process and not FROM_DEMO
-    marks = [or_exit(table_fingerprint, table) for table in tables] if asked else []
-    return spec(job, source=dump(SOURCE), fingerprint=short_hash(marks), **settings)
+    watched = [] if FROM_DEMO else sorted(tables)
+    marks = [or_exit(table_fingerprint, table) for table in watched if workflow.is_main_process]
+    return spec(job, source=dump(SOURCE), watched=watched, version=short_hash(marks), **settings)
 
 
 def short_hash(value):

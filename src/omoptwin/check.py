@@ -1,11 +1,13 @@
 """`omoptwin check`: what the source holds and how many patients each study has."""
 
+import subprocess
 from pathlib import Path
 
 import polars as pl
 
+from omoptwin.cdm.survey import unmapped_rows
 from omoptwin.config.load import load_project
-from omoptwin.launch import run_workflow
+from omoptwin.launch import snakemake_command
 from omoptwin.sources.cdm import open_cdm
 from omoptwin.sources.locate import DEMO_DATABASE, locate
 
@@ -24,11 +26,13 @@ def _print_counts(title: str, folder: Path) -> None:
 def check_project() -> int:
     """Runs the workflow up to training, so that a later run starts from there."""
     project = load_project([Path("config.yaml")])
-    status = run_workflow(["--keep-going", "--quiet", "all", "--", "check"])
+    status = subprocess.call(snakemake_command(["--keep-going", "--quiet", "all", "--", "check"]))
     if project.source and (DEMO_DATABASE.exists() or not project.source.demo):
         with open_cdm(locate(project.source)) as cdm:
             print(f"Tables: {', '.join(sorted(cdm.tables()))}")
             print(f"Vocabulary: {cdm.vocabulary_version() or 'no version is recorded'}")
+            for table, rows, unmapped in unmapped_rows(cdm).rows():
+                print(f"Rows of {table}: {rows:,}, of which {unmapped / rows:.1%} have no concept")
     for name in project.cohorts:
         _print_counts(f"Cohort {name}", WORK / "cohort" / name)
     for name in project.studies:

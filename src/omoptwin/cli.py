@@ -1,5 +1,7 @@
 """The `omoptwin` command. Each command imports what it needs, so that `--help` is instant."""
 
+import logging
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -33,9 +35,10 @@ def init(folder: Path) -> None:
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def run(context: typer.Context) -> None:
     """Run the project in this folder. Further arguments go to Snakemake."""
-    from omoptwin.launch import run_workflow
+    from omoptwin.launch import snakemake_command
 
-    raise typer.Exit(run_workflow(context.args))
+    # In place of this process, so that a signal reaches Snakemake itself.
+    os.execv(sys.executable, snakemake_command(context.args))
 
 
 @app.command()
@@ -110,8 +113,6 @@ def predict(
 
 
 def main() -> None:
-    import logging
-
     logging.basicConfig(format="%(levelname)s: %(message)s")
     try:
         app()

@@ -1,17 +1,22 @@
 """Runs one job: `python -m omoptwin.jobs SPEC LOG --input PATH... --output PATH...`."""
 
 import argparse
+import fcntl
 import json
 import logging
 import os
 import shutil
 import sys
+from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
 from omoptwin.errors import InputError
 from omoptwin.jobs.job import Job
 from omoptwin.jobs.logs import record_failure, start_log
+from omoptwin.jobs.places import CHECKPOINTS, OWN
+
+SNAKEMAKE = os.getppid()
 
 
 def _remove(path: Path) -> None:
@@ -20,7 +25,18 @@ def _remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
+def _short(value: object) -> str:
+    return sha256(repr(value).encode()).hexdigest()[:16]
+
+
 def _execute(spec: dict[str, str], inputs: list[Path], outputs: list[Path]) -> None:
+    # A job that outlived a killed run may still be writing these outputs.
+    fcntl.flock(os.open(OWN / _short(outputs), os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+
+    checkpoints = CHECKPOINTS / _short(outputs)
+    marks = [p.read_text() if p.suffix == ".sha" else p.stat().st_mtime_ns for p in inputs]
+    os.environ["OMOPTWIN_CHECKPOINTS"] = str(checkpoints / _short([spec, marks]))
+
     # Snakemake would take a killed job's half-written output for a result, were it behind a
     # checkpoint. So an output gets its name only once all of them are whole.
     partial = {path: path.with_name(f".partial.{path.name}") for path in outputs}
@@ -35,9 +51,12 @@ def _execute(spec: dict[str, str], inputs: list[Path], outputs: list[Path]) -> N
 
             ordered = not spec["job"].startswith("extract")
             partial[stamp].write_text(digest(partial[stamp.with_suffix("")], ordered=ordered))
+        if os.getppid() != SNAKEMAKE:
+            sys.exit("Snakemake has ended, so it could not record what these outputs were made of.")
         for path in outputs:
             _remove(path)
             partial[path].rename(path)
+        _remove(checkpoints)
     finally:
         for path in partial.values():
             _remove(path)
@@ -63,7 +82,7 @@ def main() -> int:
         record_failure(arguments.log, arguments.spec, str(error))
     except Exception as error:
         logging.exception("The job failed")
-        cause = f"{type(error).__name__}: {error}\nThis is a fault in omoptwin; see {arguments.log}"
+        cause = f"{type(error).__name__}: {error}\nThe details are in {arguments.log}."
         record_failure(arguments.log, arguments.spec, cause)
     else:
         return 0

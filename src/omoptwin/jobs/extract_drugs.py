@@ -3,10 +3,9 @@
 from omoptwin.cdm.drugs import extract_drugs
 from omoptwin.config.source import Source
 from omoptwin.jobs.job import Job
-from omoptwin.sources.cdm import open_cdm
+from omoptwin.jobs.source import reading
 
 
 def main(job: Job) -> None:
-    source = Source.model_validate(job.spec["source"])
-    with open_cdm(source) as cdm:
-        extract_drugs(cdm, source, job.output)
+    with reading(job) as cdm:
+        extract_drugs(cdm, Source.model_validate(job.spec["source"]), job.output)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-LOGS = Path("results/logs")
+from omoptwin.jobs.places import LOGS
 
 
 class _Bar(logging.Handler):
@@ -38,13 +38,16 @@ def start_log(path: Path) -> None:
 
 def record_failure(log: Path, spec: Mapping[str, Any], cause: str) -> None:
     subject = f"{spec['subject']}: " if "subject" in spec else ""
-    log.with_suffix(".error").write_text(f"Error: {subject}{cause}")
+    try:
+        log.with_suffix(".error").write_text(f"Error: {subject}{cause}")
+    except OSError:
+        print(f"Error: {subject}{cause}", file=sys.stderr)
 
 
 def take_failures() -> list[str]:
     """The causes that jobs have recorded, each once. Their notes are removed."""
-    causes = {}
+    causes = []
     for note in sorted(LOGS.glob("**/*.error")):
-        causes[note.read_text()] = None
+        causes.append(note.read_text())
         note.unlink()
-    return list(causes)
+    return list(dict.fromkeys(causes))

@@ -1,13 +1,12 @@
 """Counts the series that the site's most frequent labs would give."""
 
 from omoptwin.cdm.survey import survey_labs
-from omoptwin.config.source import Source
 from omoptwin.jobs.job import Job
-from omoptwin.sources.cdm import open_cdm
+from omoptwin.jobs.source import reading
 from omoptwin.studies.labs.survey import survey_findings
 from omoptwin.tables import write_tables
 
 
 def main(job: Job) -> None:
-    with open_cdm(Source.model_validate(job.spec["source"])) as cdm:
+    with reading(job) as cdm:
         write_tables(survey_findings(survey_labs(cdm)).tables(), job.output)

@@ -38,6 +38,11 @@ def subsample(rows: Array, most: int, rng: np.random.Generator) -> Array:
     return rows if len(rows) <= most else rows[np.sort(rng.choice(len(rows), most, replace=False))]
 
 
+def in_turn(rows: int, n: int, seed: int) -> NDArray[np.int64]:
+    """`n` row numbers that use every row equally often, to within one."""
+    return np.resize(np.random.default_rng(seed).permutation(rows), n)
+
+
 def _squared_distances(a: Array, b: Array) -> Array:
     return np.asarray((a * a).sum(1)[:, None] + (b * b).sum(1) - 2 * a @ b.T).clip(0)
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from omoptwin.errors import InputError
+from omoptwin.nn.resume import Checkpoint
 
 log = logging.getLogger("omoptwin.progress")
 
@@ -28,12 +29,16 @@ def uniform(rng: torch.Generator, *shape: int) -> Tensor:
     return torch.rand(shape, generator=rng, device=rng.device)
 
 
-def progress(task: str, total: int) -> Iterator[int]:
-    """`range(total)`, logged about twenty times. At a terminal the job runner draws it as a bar."""
-    every = max(total // 20, 1)
-    for index in range(total):
+def progress(task: str, total: int, *state: object) -> Iterator[int]:
+    """`range(total)`, logged about twenty times. At a terminal the job runner draws it as a bar.
+
+    Given its `state`, the loop can resume after a kill. That is all that it changes: generators,
+    optimisers (which hold the weights), `Best`, modules, tensors, and lists of plain numbers.
+    """
+    every, checkpoint = max(total // 20, 1), Checkpoint(state)
+    for index in range(checkpoint.resume(), total):
         yield index
-        done = index + 1
+        checkpoint.offer(done := index + 1)
         if done % every == 0 or done == total:
             log.info("%s: %d of %d", task, done, total)
 

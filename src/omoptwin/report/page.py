@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import polars as pl
 from plotly.graph_objects import Figure
@@ -40,7 +40,7 @@ class Widget:
     data: dict[str, Any]
 
 
-Block = Figure | Table | Widget | str
+Block: TypeAlias = Figure | Table | Widget | str
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,17 @@
-"""Does adding simulated series of a subgroup improve forecasts for it more than repeating real ones?"""
+"""Do simulated series of a subgroup improve forecasts for it more than repeated real ones?"""
 
 import numpy as np
 import torch
 
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
-from omoptwin.metrics.fidelity import Array
+from omoptwin.metrics.fidelity import Array, in_turn
 from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.contrasts import with_only
 from omoptwin.studies.labs.effort import BUDGETS
 from omoptwin.studies.labs.forecast import Task, linear_errors, mlp_errors, pooled
-from omoptwin.studies.labs.model import SeriesModel, in_turn
+from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.steps import Prepared, Trained
 from omoptwin.tables import Tables

@@ -1,29 +1,12 @@
 """The paper's map of series by their mean and SD, and how much of it synthetic series cover."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-
-
-def round_edges(low: float, high: float, bins: int) -> Array:
-    """About `bins` bins at round numbers, so that no edge is a patient's value."""
-    rough = (high - low) / bins or 1.0
-    steps = 10.0 ** np.floor(np.log10(rough)) * np.array([1, 2, 5, 10])
-    step = steps[np.abs(np.log(steps / rough)).argmin()]
-    return np.asarray(np.arange(np.floor(low / step), np.floor(high / step) + 2) * step).round(12)
-
-
-def bin_of(values: Array, edges: Array) -> Array:
-    """Values beyond the edges fall into the outer bins."""
-    return np.searchsorted(edges[1:-1], values, side="right")
-
-
-def centres(edges: Array) -> Array:
-    return np.asarray((edges[:-1] + edges[1:]) / 2).round(12)
+from omoptwin.metrics.bins import bin_of, round_edges
+from omoptwin.metrics.fidelity import Array
 
 
 class Coverage(NamedTuple):
@@ -42,7 +25,7 @@ class Grid:
     @classmethod
     def fit(cls, series: Array, tiles: int = 20) -> Self:
         means, sds = series.mean(1), series.std(1, ddof=1)
-        return cls(round_edges(means.min(), means.max(), tiles), round_edges(0, sds.max(), tiles))
+        return cls(round_edges(means, tiles), round_edges(sds, tiles))
 
     @property
     def size(self) -> int:

@@ -1,10 +1,12 @@
 """Where the values lie: histograms, bands over time, ranges, and maps by mean and SD."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from omoptwin.metrics.bins import bin_of, centres, round_edges
 from omoptwin.metrics.fidelity import Array
 from omoptwin.report.findings import Findings
-from omoptwin.studies.labs.coverage import Grid, bin_of, centres, round_edges
+from omoptwin.studies.labs.coverage import Grid
 from omoptwin.studies.labs.fidelity import Samples
 from omoptwin.studies.labs.samples import Sample, headcounts
 
@@ -19,13 +21,13 @@ def _shares(cells: Array, sample: Sample, size: int) -> tuple[Array, Array]:
 def _map(findings: Findings, metric: str, model: str, sample: Sample, grid: Grid, of: str) -> None:
     shares, people = _shares(grid.tiles(sample.values), sample, grid.size)
     means, sds = (axis.ravel() for axis in np.meshgrid(centres(grid.means), centres(grid.sds)))
-    where = {"x": means, "item": sds.astype(str), "subset": of}
+    where: dict[str, ArrayLike] = {"x": means, "item": sds.astype(str), "subset": of}
     findings.add(metric, model, shares, people=people, partition=f"map {of}", **where)
 
 
 def describe(findings: Findings, samples: Samples, names: list[str], bounds: Array) -> None:
     """`names` are the drugs, which are the first conditions; `bounds` are the percentile bounds."""
-    edges, grid = round_edges(bounds[0], bounds[1], BINS), Grid.fit(samples["real"].values)
+    edges, grid = round_edges(samples["real"].values, BINS), Grid.fit(samples["real"].values)
     coarse = Grid.fit(samples["real"].values, tiles=10)
     for model, sample in samples.items():
         values = sample.values

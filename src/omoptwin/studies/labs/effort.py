@@ -18,7 +18,7 @@ class Budget:
     adversarial_steps: int
     paper_steps: int
     draws: int
-    """Series drawn to calibrate a model."""
+    """Series drawn to calibrate a model, and to judge it."""
     forecaster_steps: int
     repeats: int
     """Of each forecaster."""
@@ -34,7 +34,7 @@ class Budget:
 
 
 BUDGETS: dict[Effort, Budget] = {
-    "quick": Budget(2, 1, 1, 150, 10, 50, 10_000, 100, 1),
+    "quick": Budget(2, 1, 1, 150, 10, 50, 20_000, 100, 1),
     "standard": Budget(12, 2, 2, 1000, 100, 1500, 100_000, 500, 3),
     "full": Budget(7000, 10, 10, 3000, 500, 6000, 200_000, 2000, 10),
 }

@@ -88,9 +88,11 @@ def _search(findings: Findings, settings: Labs, training: Tables) -> None:
 def _epochs(findings: Findings, checkpoints: pl.DataFrame, validation: int) -> None:
     totalled = checkpoints.with_columns(frechet=pl.sum_horizontal(pl.col("^frechet_.*$")))
     for (model,), rows in totalled.group_by("model", maintain_order=True):
+        x, phase = rows["epoch"].round(1), rows["phase"].to_list()
         for column in ("frechet", "frechet_mean", "frechet_covariance", "hit", "missed", "wrong"):
-            where = {"x": rows["epoch"].round(1), "subset": rows["phase"].to_list()}
-            findings.add(f"epoch_{column}", model, rows[column], people=validation, **where)
+            findings.add(
+                f"epoch_{column}", model, rows[column], x=x, subset=phase, people=validation
+            )
 
 
 def evaluate(

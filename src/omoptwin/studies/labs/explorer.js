@@ -27,7 +27,7 @@ function draw() {
   const count = data.support[set];
   const real = count === null ? "Very few" : count === 0 ? "No" : `About ${count.toLocaleString("en")}`;
   support.textContent =
-    `${real} real training series have ${set ? "exactly the ticked" : "none"} of these drugs.` +
+    `${real} real training series have ${set ? "the ticked drugs and no other" : "none"} of these.` +
     (count < data.enough ? " The band is an extrapolation." : "");
   const traces = band(0, "None of these drugs", "#555555", "rgba(0,0,0,0.08)");
   if (set) traces.push(...band(set, "The ticked drugs", "#0072B2", "rgba(0,114,178,0.18)"));

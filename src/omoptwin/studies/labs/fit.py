@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,13 +14,23 @@ from omoptwin.nn.optim import Adam, RMSProp, per_model
 from omoptwin.nn.stack import Batches, Best
 from omoptwin.nn.training import progress, require_finite
 from omoptwin.nn.wasserstein import Critic
-from omoptwin.studies.labs.coverage import Grid
+from omoptwin.studies.labs.coverage import Coverage, Grid
 from omoptwin.studies.labs.network import Architecture, Generator, Prior
 from omoptwin.studies.labs.scale import Scale
 
 CRITIC_STEPS = 5
 VALUES_PER_LIKELIHOOD_STEP = 640
 MOST_VALIDATION = 2000
+HISTORY = (
+    "member",
+    "phase",
+    "epoch",
+    "likelihood_loss",
+    "frechet_mean",
+    "frechet_covariance",
+    *Coverage._fields,
+)
+"""The columns of `Trainer.history`, which has a row per model and checkpoint."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,20 +63,6 @@ class Schedule:
     """In each of the two phases."""
 
 
-class Checkpoint(NamedTuple):
-    """One model's scores on its validation series."""
-
-    member: int
-    phase: str
-    epoch: float
-    likelihood_loss: float
-    frechet_mean: float
-    frechet_covariance: float
-    hit: float
-    missed: float
-    wrong: float
-
-
 class Trainer:
     """Member i of the stack learns `cohorts[i]` with `candidates[i]`."""
 
@@ -82,7 +78,7 @@ class Trainer:
         self.length = cohorts[0].values.shape[1]
         width = max(cohort.conditions.shape[1] for cohort in cohorts)
         self.generator = Generator(len(cohorts), self.length, width, shape, rng)
-        self.history: list[Checkpoint] = []
+        self.history: list[tuple[Any, ...]] = []
         self.seen = 0
         self._pool(width)
 
@@ -93,14 +89,14 @@ class Trainer:
         for cohort in dict.fromkeys(self.cohorts):
             scores = self.scale.encode(cohort.values, jitter)
             given = padded(cohort.conditions, width)
-            held = torch.tensor(cohort.validation)
+            held = torch.from_numpy(cohort.validation)
             # The prior learns what is left beside the conditions' additive part, which carries
             # over to combinations that no training series has.
             linear = _ridge(given[~held], scores[~held].mean(1, keepdim=True))
             shifts[cohort] = linear * bool(self.generator.prior)
             series.append(scores - given @ shifts[cohort])
             conditions.append(given)
-            numbers = torch.arange(start, start := start + len(scores))
+            numbers = torch.arange(start, start := start + len(scores), device="cpu")
             spread = held.nonzero()[jitter.permutation(int(held.sum()))[:MOST_VALIDATION], 0]
             rows[cohort] = numbers[~held], numbers[spread]
         device = self.rng.device
@@ -108,7 +104,7 @@ class Trainer:
             torch.cat(series).to(device),
             torch.cat(conditions).to(device),
         )
-        self.generator.shift[:, 1:] = torch.stack([shifts[c] for c in self.cohorts]).to(device)
+        self.generator.output.slopes[:, :width] = torch.stack([shifts[c] for c in self.cohorts])
         self.training = Batches([rows[cohort][0] for cohort in self.cohorts], self.rng)
         self.validation = Batches([rows[cohort][1] for cohort in self.cohorts], self.rng)
         self.grids = {cohort: Grid.fit(cohort.values[~cohort.validation]) for cohort in rows}
@@ -116,7 +112,7 @@ class Trainer:
     def _each(self, setting: str) -> list[Any]:
         return [getattr(candidate, setting) for candidate in self.candidates]
 
-    def _score(self, phase: str, losses: Tensor | None = None) -> Tensor:
+    def _score(self, phase: str, seen: int, losses: Tensor | None = None) -> Tensor:
         """Records a checkpoint, and gives each member's Fréchet distance to validation series."""
         conditions = self.conditions[self.validation.draw(MOST_VALIDATION)]
         scores = self.generator.draw(conditions, self.rng)
@@ -126,10 +122,10 @@ class Trainer:
             cohort = self.cohorts[member]
             real = cohort.values[cohort.validation][:MOST_VALIDATION]
             distance = frechet(real, fake) if len(real) > 1 else frechet(cohort.values, fake)
-            epoch = self.seen / int(self.training.counts[member])
-            loss = np.nan if losses is None else float(losses[member])
+            epoch = seen / int(self.training.counts[member])
+            loss = float("nan") if losses is None else float(losses[member])
             coverage = self.grids[cohort].coverage(real, fake[: len(real)])
-            self.history.append(Checkpoint(member, phase, epoch, loss, *distance, *coverage))
+            self.history.append((member, phase, epoch, loss, *distance, *coverage))
             distances.append(distance.total)
         return torch.tensor(distances, device=self.rng.device)
 
@@ -143,16 +139,18 @@ class Trainer:
         def loss(rows: Tensor) -> Tensor:
             return prior.loss(self.series[rows], pasts[rows], self.conditions[rows])
 
-        for _ in progress("Likelihood", schedule.checkpoints):
-            for _ in range(schedule.likelihood_steps // schedule.checkpoints):
+        steps = schedule.likelihood_steps // schedule.checkpoints
+        state = self.rng, optimiser, best, self.history
+        for index in progress("Likelihood", schedule.checkpoints, *state):
+            for _ in range(steps):
                 optimiser.step(losses := loss(self.training.draw(batch)).mean(1))
-                self.seen += batch
             require_finite(losses, "Training")
             with torch.no_grad(), optimiser.averaged():
                 losses = self.validation.mean(loss(self.validation.rows))
-                self._score("likelihood", losses)
+                self._score("likelihood", (index + 1) * steps * batch, losses)
                 best.offer(losses)
         best.restore()
+        self.seen = schedule.checkpoints * steps * batch
 
     def adversarially(self, schedule: Schedule) -> None:
         generator, rng, shape = self.generator, self.rng, self.generator.shape
@@ -167,8 +165,10 @@ class Trainer:
         one_sided = per_model([kind == "lp" for kind in self._each("penalty")], rng.device) > 0
         best = Best(optimiser.flat)
 
-        for _ in progress("Adversarial", schedule.checkpoints):
-            for _ in range(schedule.adversarial_steps // schedule.checkpoints):
+        steps = schedule.adversarial_steps // schedule.checkpoints
+        state = rng, critic_optimiser, optimiser, best, self.history
+        for index in progress("Adversarial", schedule.checkpoints, *state):
+            for _ in range(steps):
                 rows = self.training.draw((CRITIC_STEPS + 1) * schedule.batch)
                 real, given = self.series[rows], self.conditions[rows]
                 z = generator.latent(given, rng)
@@ -176,15 +176,15 @@ class Trainer:
                     fake = generator(z, given)
                 parts = (tensor.split(schedule.batch, 1) for tensor in (real, fake, given))
                 *batches, (_, _, given) = zip(*parts, strict=True)
-                for batch in batches:
-                    gradients = critic.gradients(*batch, rng, weight=weight, one_sided=one_sided)
+                for x, y, c in batches:
+                    gradients = critic.gradients(x, y, c, rng, weight=weight, one_sided=one_sided)
                     critic_optimiser.descend(gradients)
                 losses = -critic.score(generator(z[:, -schedule.batch :], given), given)
                 optimiser.step(losses)
-                self.seen += CRITIC_STEPS * schedule.batch
             require_finite(losses, "Training")
             with optimiser.averaged():
-                best.offer(self._score("adversarial"))
+                seen = self.seen + (index + 1) * steps * CRITIC_STEPS * schedule.batch
+                best.offer(self._score("adversarial", seen))
         best.restore()
 
     def fit(self, schedule: Schedule) -> Generator:
@@ -198,9 +198,9 @@ class Trainer:
 
 def padded(conditions: NDArray[np.float32], width: int) -> Tensor:
     """Members with fewer conditions than the stack's widest get zeros for the rest."""
-    return torch.nn.functional.pad(torch.tensor(conditions), (0, width - conditions.shape[1]))
+    return torch.nn.functional.pad(torch.from_numpy(conditions), (0, width - conditions.shape[1]))
 
 
 def _ridge(x: Tensor, y: Tensor) -> Tensor:
     x = x - x.mean(0)
-    return torch.linalg.solve(x.T @ x + torch.eye(x.shape[1]), x.T @ y)  # type: ignore[no-any-return]
+    return (x.T @ x + torch.eye(x.shape[1], device=x.device)).inverse() @ x.T @ y

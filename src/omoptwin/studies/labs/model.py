@@ -1,6 +1,5 @@
 """A trained generator with its scale and conditions: what is stored, and what draws series."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Self
 
@@ -27,15 +26,16 @@ class SeriesModel:
 
     @classmethod
     def load(cls, model: Model) -> Self:
-        shape, shift = Architecture(**model.description["architecture"]), model.tensors["shift"]
-        network = Generator(1, shift.shape[2], shift.shape[1] - 1, shape, generator(0))
+        shape = Architecture(**model.description["architecture"])
+        length, width = (model.tensors[f"output.{k}"].shape[2] for k in ("level", "patterns"))
+        network = Generator(1, length, width, shape, generator(0))
         restore(network, model.tensors)
         scale = (Standardised if shape.noise else NormalScores)(model.tensors["scale"])
         return cls(network, scale, Conditions.model_validate(model.description["conditions"]))
 
     def draw(self, conditions: Matrix, rng: torch.Generator) -> NDArray[np.float64]:
         """One series, in the lab's unit, for each row of conditions."""
-        given = padded(conditions, self.generator.shift.shape[1] - 1)[None]
+        given = padded(conditions, self.generator.output.patterns.shape[2])[None]
         return self.scale.decode(self.generator.draw(given, rng)[0])
 
     def simulate(
@@ -55,8 +55,3 @@ def stored(
 ) -> Model:
     description = {"architecture": asdict(shape), "conditions": conditions.model_dump()}
     return Model("labs", description, {**tensors, "scale": scale.table})
-
-
-def in_turn(rows: int, n: int, seed: int | Sequence[int]) -> NDArray[np.int64]:
-    """`n` row numbers that use every row equally often, to within one."""
-    return np.resize(np.random.default_rng(seed).permutation(rows), n)

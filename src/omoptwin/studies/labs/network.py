@@ -13,6 +13,7 @@ from omoptwin.nn.stack import MLP
 from omoptwin.nn.training import normal, uniform
 
 COMPONENTS = 3
+PATTERNS = 16
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Prior(MLP):
     """Each value is a mixture of normals, given the earlier values and the conditions."""
 
     def __init__(self, models: int, conditions: int, width: int, rng: torch.Generator) -> None:
-        super().__init__(models, [Past.SIZE + conditions, width, width, 3 * COMPONENTS], rng)
+        super().__init__(models, [Past.SIZE + conditions, width, width // 2, 3 * COMPONENTS], rng)
 
     @staticmethod
     def pasts(series: Tensor) -> Tensor:
@@ -103,10 +104,33 @@ class Prior(MLP):
         return values.permute(1, 2, 0)
 
 
-class Generator(nn.Module):
-    colour: Tensor
-    shift: Tensor
+class Output(nn.Module):
+    """The last, linear map: the conditions' additive part, and the calibration."""
 
+    colour: Tensor
+    level: Tensor
+    slopes: Tensor
+    patterns: Tensor
+    """The most frequent combinations of conditions: 1 for on, -1 for off, 0 for either."""
+
+    def __init__(self, models: int, length: int, conditions: int, device: torch.device) -> None:
+        super().__init__()
+        self.register_buffer("colour", torch.eye(length, device=device).repeat(models, 1, 1))
+        self.register_buffer("level", self.colour.new_zeros(models, 1, length))
+        self.register_buffer("slopes", self.colour.new_zeros(models, conditions + PATTERNS, 1))
+        self.register_buffer("patterns", self.colour.new_zeros(models, PATTERNS, conditions))
+
+    def design(self, conditions: Tensor) -> Tensor:
+        """The conditions, then for each pattern 1 where they match it."""
+        agreement = (2 * conditions - 1) @ self.patterns.mT
+        matches = (agreement + 1 - self.patterns.abs().sum(2)[:, None]).relu_()
+        return torch.cat([conditions, matches], 2)
+
+    def forward(self, residuals: Tensor, conditions: Tensor) -> Tensor:
+        return (self.design(conditions) @ self.slopes + self.level).baddbmm_(residuals, self.colour)
+
+
+class Generator(nn.Module):
     def __init__(
         self, models: int, length: int, conditions: int, shape: Architecture, rng: torch.Generator
     ) -> None:
@@ -118,9 +142,7 @@ class Generator(nn.Module):
         if self.prior:
             for parameter in self.network.layers[-1].parameters():
                 nn.init.zeros_(parameter)
-        # A last affine map, which holds the conditions' linear part and the calibration.
-        self.register_buffer("colour", torch.eye(length, device=rng.device).repeat(models, 1, 1))
-        self.register_buffer("shift", self.colour.new_zeros(models, 1 + conditions, length))
+        self.output = Output(models, length, conditions, rng.device)
 
     def latent(self, conditions: Tensor, rng: torch.Generator) -> Tensor:
         if self.prior:
@@ -133,14 +155,15 @@ class Generator(nn.Module):
 
     @torch.no_grad()
     def residuals(self, conditions: Tensor, rng: torch.Generator) -> Tensor:
-        """Series before the last affine map, drawn in blocks that stay in the CPU's cache."""
-        block = 2**20 if conditions.is_cuda else max(8192 // len(conditions), 512)
-        return torch.cat([self(self.latent(c, rng), c) for c in conditions.split(block, 1)], 1)
-
-    def scores(self, residuals: Tensor, conditions: Tensor) -> Tensor:
-        level = torch.baddbmm(self.shift[:, :1], conditions, self.shift[:, 1:])
-        return level.baddbmm_(residuals, self.colour)
+        """Series before the last map."""
+        return torch.cat([self(self.latent(c, rng), c) for c in _blocks(conditions)], 1)
 
     def draw(self, conditions: Tensor, rng: torch.Generator) -> Tensor:
         """(models, series, conditions) to (models, series, length), on the model's own scale."""
-        return self.scores(self.residuals(conditions, rng), conditions)
+        return torch.cat([self.output(self.residuals(c, rng), c) for c in _blocks(conditions)], 1)
+
+
+def _blocks(conditions: Tensor) -> tuple[Tensor, ...]:
+    """On a CPU, few enough series at a time to stay in its cache."""
+    size = 2**20 if conditions.is_cuda else max(8192 // len(conditions), 512)
+    return torch.split(conditions, size, 1)

@@ -12,7 +12,7 @@ from omoptwin.nn.training import generator
 from omoptwin.studies.labs.calibrate import calibrate
 from omoptwin.studies.labs.conditions import Conditions, matrix
 from omoptwin.studies.labs.effort import BUDGETS
-from omoptwin.studies.labs.fit import Candidate, Checkpoint, Cohort, Schedule, Trainer
+from omoptwin.studies.labs.fit import HISTORY, Candidate, Cohort, Schedule, Trainer
 from omoptwin.studies.labs.model import stored
 from omoptwin.studies.labs.network import Architecture
 from omoptwin.studies.labs.scale import NormalScores, Scale, Standardised
@@ -56,9 +56,7 @@ class Recipe:
             stored(weights(network, [index]), self.shape, self.scale, member.conditions)
             for index, member in enumerate(members)
         ]
-        return models, pl.DataFrame(trainer.history, Checkpoint._fields, orient="row").fill_nan(
-            None
-        )
+        return models, pl.DataFrame(trainer.history, HISTORY, orient="row").fill_nan(None)
 
 
 def default_recipe(training: Tables, run: Run) -> Recipe:

@@ -43,8 +43,8 @@ def _answer(figures: Figures) -> str:
     answer = "There are too few held-out series to set simulated ones against."
     if auc["value"] is not None:
         answer = (
-            f"A classifier tells simulated series from held-out ones with an AUC of {estimate(auc)}, "
-            "where 0.5 is chance."
+            f"A classifier tells simulated series from held-out ones with an AUC of "
+            f"{estimate(auc)}, where 0.5 is chance."
         )
     real = figures.rows("difference", model="held-out").drop_nulls("value")
     if real.height and figures.rows("explorer_drug").height:
@@ -78,7 +78,7 @@ def _explorer(figures: Figures, value: str) -> Widget | None:
         "changes": changes,
         "layout": styled(Figure(), "Place in the series", value).to_plotly_json()["layout"],
     }
-    data["layout"]["showlegend"] = True  # type: ignore[call-overload, index]
+    data["layout"]["showlegend"] = True
     return Widget((Path(__file__).parent / "explorer.js").read_text(), data)
 
 
@@ -133,7 +133,7 @@ def _drug_sections(figures: Figures, value: str) -> list[Section]:
         ),
         Section(
             "Mean and SD by drug",
-            "The share of each drug's series in each tile. Grey tiles hold too few patients to show.",
+            "The share of each drug's series in each tile. Grey tiles hold too few patients.",
             [maps(by_drug, "Mean of the series", "SD", by="panel", columns=4)],
         ),
     ]
@@ -152,7 +152,8 @@ def _fidelity_sections(figures: Figures, value: str) -> list[Section]:
         ),
         Section(
             "Distribution of the values",
-            "The curves should lie on each other. The bands are one SD either side of the mean.",
+            "The curves should lie on each other; the outer bins hold the tails. The bands are "
+            "one SD either side of the mean.",
             [
                 lines(figures.rows("density"), value, "Share of values"),
                 lines(figures.rows("trajectory"), "Place in the series", value),

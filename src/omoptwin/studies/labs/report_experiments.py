@@ -111,8 +111,8 @@ def experiment_sections(figures: Figures) -> list[Section]:
         Section(
             "Other labs at this site",
             "Series that each frequent lab would give, by length and sampling, over visits of any "
-            f"kind of {figures.facts.get('surveyed')} of the people, rounded up to tens. Dispersion "
-            "is a series' SD over its mean: the higher, the more there is to model.",
+            f"kind of {figures.facts.get('surveyed')} of the people, rounded up to tens. "
+            "Dispersion is a series' SD over its mean: the higher, the more there is to model.",
             [
                 table(
                     survey.sort(pl.col("subset") == "Dispersion", maintain_order=True),

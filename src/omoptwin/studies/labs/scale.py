@@ -22,7 +22,7 @@ class Standardised:
         return cls(np.array([values.mean(), values.std()]))
 
     def encode(self, values: NDArray[Any], rng: np.random.Generator) -> Tensor:
-        return torch.tensor((values - self.table[0]) / self.table[1], dtype=torch.float32)
+        return torch.from_numpy((values - self.table[0]) / self.table[1]).float()
 
     def decode(self, scores: Tensor) -> NDArray[np.float64]:
         return np.asarray(scores.double().cpu().numpy() * self.table[1] + self.table[0])
@@ -47,11 +47,11 @@ class NormalScores:
         """Equal values spread over their share of the normal distribution."""
         low, high = (np.searchsorted(self.table, values, side) for side in ("left", "right"))
         place = (low + (high - low) * rng.random(values.shape)).clip(0.25, LEVELS - 0.25)
-        return torch.special.ndtri(torch.tensor(place / LEVELS)).float()  # type: ignore[no-any-return]
+        return (torch.from_numpy(2 * place / LEVELS - 1).erfinv() * 2**0.5).float()
 
     def decode(self, scores: Tensor) -> NDArray[np.float64]:
         place = (scores * 0.5**0.5).erf_().add_(1).mul_(LEVELS / 2).clamp_(max=LEVELS - 1)
-        return self.table.take(place.long().cpu().numpy())
+        return np.asarray(self.table.take(place.long().cpu().numpy()))
 
 
 Scale = Standardised | NormalScores

@@ -32,7 +32,8 @@ def _candidates(run: Run) -> list[Candidate]:
     low, high = np.log(list(RANGES.values())).T
     shape = (BUDGETS[run.effort].candidates - 1, len(RANGES))
     drawn = np.exp(np.random.default_rng(run.seed).uniform(low, high, shape))
-    return [Candidate(), *(Candidate(*(float(f"{v:.2g}") for v in row)) for row in drawn)]  # type: ignore[arg-type]
+    table = pl.DataFrame(drawn, list(RANGES), orient="row").select(pl.all().round_sig_figs(2))
+    return [Candidate(), *(Candidate(**setting) for setting in table.to_dicts())]
 
 
 def _train(

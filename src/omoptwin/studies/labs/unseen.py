@@ -9,15 +9,16 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 import torch
+from numpy.typing import ArrayLike
 
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
-from omoptwin.metrics.fidelity import Array, frechet
+from omoptwin.metrics.fidelity import Array, frechet, in_turn
 from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.contrasts import contrast, with_only
-from omoptwin.studies.labs.model import SeriesModel, in_turn
+from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.labs.search import winner
@@ -68,7 +69,7 @@ def _singles(
         for share in PATH:
             conditions[:, drug] = share
             path.append(frechet(real.values, blind.draw(conditions, rng)).total)
-        where = {"item": name, "people": real.headcount}
+        where: dict[str, ArrayLike] = {"item": name, "people": real.headcount}
         findings.add("unseen_path", "default", path, x=PATH, **where)
         findings.add("unseen_frechet", "never saw it alone", path[-1], **where)
         for model, values in ("default", like(real, whole, rng)), ("real", own.values):
@@ -100,7 +101,7 @@ def unseen(
     pairs = exposed[exposed.sum(1) == 2]
     together = np.triu(pairs.T @ pairs, 1) + np.triu(np.ones((exposed.shape[1],) * 2), 1)
     pair = [int(drug) for drug in np.unravel_index(together.argmax(), together.shape)]
-    removed = [exposed.sum(1) == 1, exposed[:, pair].all(1)]
+    removed = [exposed.sum(1) == 1, exposed[:, pair].sum(1) == 2]
     no_singles, no_pair = trained_without(removed, settings, prepared.training, run)
     if no_singles:
         _singles(findings, no_singles, whole, seen, test, run.seed)

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
-from omoptwin.metrics.fidelity import frechet
+from omoptwin.metrics.fidelity import frechet, in_turn
 from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.conditions import Conditions, matrix
 from omoptwin.studies.labs.effort import BUDGETS
 from omoptwin.studies.labs.forecast import linear_errors, trained_on_each
-from omoptwin.studies.labs.model import SeriesModel, in_turn
+from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.labs.search import winner
@@ -71,7 +71,7 @@ def variants(
             test,
         )
 
-    if len(runs) > 1 or trained.private:
+    if len(runs) > 1 or "mix" in trained.private:
         members = [member for member, _, _ in runs.values()]
         models, _ = default_recipe(training, run).train(members, run.seed, run.device)
         for (name, (_, seen, test)), model in zip(runs.items(), models, strict=True):

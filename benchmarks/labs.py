@@ -1,0 +1,280 @@
+"""The targets of the `labs` study. Needs OMOPTWIN_DATA; run it with OMP_NUM_THREADS=1.
+
+python benchmarks/labs.py [fidelity] [elsewhere] [drugs] [speed] [--paper]
+"""
+
+import argparse
+import os
+import time
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+import torch
+from torch import nn
+
+from omoptwin.cdm.drugs import extract_drugs
+from omoptwin.cdm.eras import build_eras
+from omoptwin.cdm.labs import extract_lab
+from omoptwin.cdm.long_table import series_from_table
+from omoptwin.cdm.series import build_series, read_series
+from omoptwin.config.base import Run
+from omoptwin.config.labs import Labs
+from omoptwin.config.source import Source
+from omoptwin.demo.hospital import write_hospital
+from omoptwin.metrics.copula import gaussian_copula
+from omoptwin.metrics.detection import detection_auc
+from omoptwin.metrics.fidelity import frechet
+from omoptwin.metrics.privacy import copy_audit
+from omoptwin.nn.training import generator
+from omoptwin.report.audit import record_audit
+from omoptwin.report.findings import Findings
+from omoptwin.sources.cdm import open_cdm
+from omoptwin.sources.table import read_table
+from omoptwin.studies.labs import search
+from omoptwin.studies.labs.conditions import Conditions
+from omoptwin.studies.labs.contrasts import contrast, marginal, with_only
+from omoptwin.studies.labs.fidelity import shape_features
+from omoptwin.studies.labs.fit import CRITIC_STEPS, Candidate, Cohort, Schedule, Trainer
+from omoptwin.studies.labs.forecast import Task, linear_errors, trained_on_each
+from omoptwin.studies.labs.model import SeriesModel
+from omoptwin.studies.labs.network import Architecture
+from omoptwin.studies.labs.prepare import prepare
+from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe, paper_recipe
+from omoptwin.studies.labs.samples import Sample, real_samples
+from omoptwin.studies.labs.scale import Standardised
+from omoptwin.studies.labs.twin import LabTwin
+from omoptwin.studies.labs.unseen import like, trained_without
+
+SEEDS = range(1, 6)
+DRAWS = 20_000
+TABLE = Labs(kind="labs", data=Path("-"), id="id", time="time", value="value", sampling="each")
+DEMO = Labs(kind="labs", measurement={"loinc": "2345-7"}, unit_factors={8753: 18.016})
+
+
+def show(title, rows):
+    print(f"\n### {title}\n\n| {' | '.join(rows[0])} |\n|{'---|' * len(rows[0])}")
+    for row in rows:
+        print("|", " | ".join(f"{v:.3g}" if isinstance(v, float) else v for v in row.values()), "|")
+
+
+def long_table(name):
+    folder = Path(os.environ["OMOPTWIN_DATA"], "labs")
+    if name == "eicu":
+        rows = read_table(folder / "eicu_demo/hourly_dyn.parquet")
+        return rows.select(id="stay_id", time="time", value="glu")
+    rows = read_table(folder / "physionet2019_b/labs.csv.gz").filter(lab=name)
+    return rows.select("id", "value", time="ICULOS")
+
+
+def searched(settings, training, run):
+    training = training | search.wide(settings, training, run, 0)
+    return training | search.fine(settings, training, run, 0)
+
+
+def fitted(settings, training, run, paper):
+    """Each model with its CPU seconds; the default's include the search."""
+    start, conditions = time.process_time(), Conditions.of(settings, training)
+    chosen = search.winner(settings, searched(settings, training, run))
+    searching, default = time.process_time() - start, default_recipe(training, run)
+    plain = replace(default, schedule=replace(default.schedule, adversarial_steps=0))
+    recipes = {"default": (default, chosen), "default, no adversarial loss": (plain, chosen)}
+    if paper:
+        recipes["paper"] = paper_recipe(training, run), Candidate()
+    for name, (recipe, candidate) in recipes.items():
+        start = time.process_time() - searching * (name != "paper")
+        member = Member(cohort_of(training["series"], conditions), conditions, candidate)
+        (model,), _ = recipe.train([member], run.seed, run.device)
+        yield name, SeriesModel.load(model), time.process_time() - start
+
+
+def scores(values, seen, test, bounds, seed):
+    tasks = [seen.task, Task.of(values, values[:, :0])]
+    mlp = (trained_on_each(tasks, test.task, 500, 3, seed) ** 2).mean((1, 2))
+    linear = [(linear_errors(task, test.task) ** 2).mean() for task in tasks]
+    findings = Findings()
+    record_audit(findings, copy_audit(seen.values, test.values, values, seed))
+    return {
+        "AUC": detection_auc(shape_features(test.values), shape_features(values), seed).value,
+        "Fréchet": frechet(test.values, values).total,
+        "floor": frechet(test.values, seen.values).total,
+        "MLP MSE ratio": mlp[1] / mlp[0],
+        "Linear MSE ratio": linear[1] / linear[0],
+        "Out of range": ((values < bounds[0]) | (values > bounds[1])).any(1).mean(),
+        "Audit passed": (findings.tables()["checks"]["outcome"] == "pass").all(),
+    }
+
+
+def fidelity_of(name, paper, seeds=SEEDS):
+    series, rows = series_from_table(long_table(name), TABLE, name), []
+    for seed in seeds:
+        run = Run(seed=seed, device="cpu")
+        prepared = prepare(TABLE, series, run)
+        seen, test = real_samples(prepared, Conditions.of(TABLE, prepared.training))
+        bounds = prepared.training["scale"].select("low", "high").row(0)
+        drawn = {
+            model: (fit.draw(np.zeros((DRAWS, 0), np.float32), generator(seed)), seconds)
+            for model, fit, seconds in fitted(TABLE, prepared.training, run, paper)
+        }
+        drawn["copula"] = gaussian_copula(seen.values, DRAWS, np.random.default_rng(seed)), 0.0
+        for model, (values, seconds) in drawn.items():
+            found = scores(values, seen, test, bounds, seed)
+            rows.append({"Model": model, **found, "CPU s": seconds})
+    means = pl.DataFrame(rows).group_by("Model", maintain_order=True)
+    means = means.agg(pl.all().mean(), pl.max("AUC").alias("Worst AUC"))
+    means = means.with_columns((pl.col("Fréchet") / pl.col("floor")).alias("Fréchet ratio"))
+    title = f"{name}: {len(seen):,} training series, mean of {len(seeds)} splits"
+    show(title, means.drop("Fréchet", "floor").to_dicts())
+
+
+def fidelity(paper):
+    print("Targets: AUC 0.55, Fréchet ratio 1.15, MSE ratios 1.03, none out of range, 40 CPU s")
+    fidelity_of("Glucose", paper)
+
+
+def elsewhere(paper):
+    fidelity_of("eicu", paper)
+    fidelity_of("Potassium", paper)
+
+
+def demo(run):
+    with TemporaryDirectory() as folder:
+        work = Path(folder)
+        write_hospital(work / "cdm.duckdb", 20_000, run.seed)
+        source = Source(url=f"duckdb:///{work}/cdm.duckdb")
+        with open_cdm(source) as cdm:
+            extract_drugs(cdm, source, work / "drugs")
+            extract_lab(cdm, DEMO, work / "lab")
+        build_eras(work / "drugs", source, 0, 1, work / "eras")
+        build_series(work / "lab", [work / "eras"], DEMO, 0, 1, work / "series")
+        return prepare(DEMO, read_series([work / "series"]), run)
+
+
+def drug_errors(run, paper):
+    """Relative errors of simulated differences in mean, against the whole cohort's."""
+    prepared, rng = demo(run), generator(run.seed)
+    conditions = Conditions.of(DEMO, prepared.training)
+    seen, test = real_samples(prepared, conditions)
+    parts = zip(vars(seen).values(), vars(test).values(), strict=True)
+    cohort, drugs = Sample(*map(np.concatenate, parts)), len(conditions.drug_ids)
+
+    def error(model, chosen):
+        groups = with_only(cohort, drugs, chosen), with_only(cohort, drugs, [])
+        on, off = (like(cohort.rows(group), model, rng, 100_000).mean() for group in groups)
+        return abs((on - off) / contrast(cohort, *groups).value - 1)
+
+    given = np.tile(cohort.conditions, (20, 1))
+    for name, model, _ in fitted(DEMO, prepared.training, run, paper):
+        fake = Sample.simulated(model.draw(given, rng), given)
+        for drug, (ours, real) in enumerate(zip(marginal(fake), marginal(cohort), strict=True)):
+            yield name, "A drug, against all other series", abs(ours.value / real.value - 1)
+            yield name, "A drug alone, against none", error(model, [drug])
+    for drug, (own, real) in enumerate(zip(marginal(seen), marginal(cohort), strict=True)):
+        yield "training series", "A drug, against all other series", abs(own.value / real.value - 1)
+        own, real = (
+            contrast(s, with_only(s, drugs, [drug]), with_only(s, drugs, []))
+            for s in (seen, cohort)
+        )
+        yield "training series", "A drug alone, against none", abs(own.value / real.value - 1)
+
+    # A relative error means something only where the cohort's own difference is known to a tenth.
+    none, pairs = with_only(cohort, drugs, []), []
+    for pair in map(list, combinations(range(drugs), 2)):
+        real = contrast(cohort, with_only(cohort, drugs, pair), none)
+        pairs += [pair] * (1.96 * real.error < 0.1 * abs(real.value))
+    removed = [seen.conditions[:, pair].all(1) for pair in pairs]
+    blind = trained_without(removed, DEMO, searched(DEMO, prepared.training, run), run)
+    for pair, model in zip(pairs, blind, strict=True):
+        names = " and ".join(sorted(conditions.drug_names[drug] for drug in pair))
+        yield "default", f"Withheld: {names}", error(model, pair)
+
+
+def drugs(paper):
+    rows = [row for seed in SEEDS for row in drug_errors(Run(seed=seed, device="cpu"), paper)]
+    errors = pl.DataFrame(rows, ["Model", "Difference", "error"], orient="row")
+    summary = errors.group_by("Model", "Difference", maintain_order=True).agg(
+        Cases=pl.len().cast(pl.String), Mean=pl.mean("error"), Worst=pl.max("error")
+    )
+    show(
+        "The demo, five hospitals: relative error (targets 0.10; withheld 0.20)", summary.to_dicts()
+    )
+
+
+def textbook(values, steps, norm):
+    """One WGAN-LP as tutorials write it: a DataLoader, torch.optim and a double backward."""
+
+    def network(inputs, outputs, norm):
+        layers = []
+        for size in (inputs, 64, 64):
+            layers += [nn.Linear(size, 64), *([nn.LayerNorm(64)] if norm else []), nn.ReLU()]
+        return nn.Sequential(*layers, nn.Linear(64, outputs))
+
+    def descend(optimiser, loss):
+        optimiser.zero_grad()
+        loss.backward()
+        optimiser.step()
+
+    maker, critic = network(32, 10, False), network(10, 1, norm)
+    for_maker, for_critic = (torch.optim.RMSprop(n.parameters(), 1e-4) for n in (maker, critic))
+    data = torch.utils.data.TensorDataset(torch.tensor(values).float())
+    loader, done = torch.utils.data.DataLoader(data, 128, shuffle=True, drop_last=True), 0
+    while done < steps * CRITIC_STEPS:
+        for (real,) in loader:
+            with torch.no_grad():
+                fake = maker(torch.randn(128, 32))
+            between = fake.lerp(real, torch.rand(128, 1)).requires_grad_()
+            (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
+            penalty = (slope.norm(dim=1) - 1).relu().square().mean()
+            descend(for_critic, critic(fake).mean() - critic(real).mean() + 10 * penalty)
+            if (done := done + 1) % CRITIC_STEPS == 0:
+                descend(for_maker, -critic(maker(torch.randn(128, 32))).mean())
+
+
+def fastest(function, *arguments):
+    times = []
+    for _ in range(3):
+        start = time.perf_counter()
+        function(*arguments)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def speed(paper):
+    values, rows = np.random.default_rng(0).normal(size=(2560, 10)), []
+    cohort = Cohort(values, np.zeros((2560, 0), np.float32), np.arange(2560) < 200)
+
+    def stacked(norm):
+        shape, scale = Architecture(64, 32, norm), Standardised.fit(values)
+        trainer = Trainer([cohort] * 10, [Candidate()] * 10, shape, scale, generator(0))
+        trainer.fit(Schedule(0, 60, 128, 1))
+
+    for norm in (False, True):
+        ours, theirs = fastest(stacked, norm) / 10, fastest(textbook, values, 60, norm)
+        row = {"Stacked, s per model": ours, "Textbook, s": theirs, "Ratio": theirs / ours}
+        rows.append({"Layer normalisation": "yes (paper)" if norm else "no (default)", **row})
+    show("Ten stacked models of width 64, 60 generator steps (target: ratio 4)", rows)
+
+    run, rows = Run(effort="quick", device="cpu"), []
+    training = demo(run).training
+    conditions = Conditions.of(DEMO, training)
+    member = Member(cohort_of(training["series"], conditions), conditions, Candidate())
+    (model,), _ = default_recipe(training, run).train([member], 1, "cpu")
+    twin = LabTwin(model, {"mix": conditions.mix(training["series"])})
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        rate = 2 / fastest(lambda: twin.simulate(n=2_000_000))
+        rows.append({"Threads": str(threads), "Million series per second": rate})
+    show("`simulate` with six drugs (target: 1 million series per second)", rows)
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (fidelity, elsewhere, drugs, speed)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--paper", action="store_true", help="also train the paper's model")
+    arguments = parser.parse_args()
+    for part in arguments.parts:
+        parts[part](arguments.paper)
