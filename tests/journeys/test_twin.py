@@ -71,7 +71,7 @@ def test_a_saved_study_repeats_itself_whatever_the_order_of_rows(fitted, fresh, 
 
 
 def test_risks_follow_the_planted_hazard_and_completion_is_no_drop_out(kit, fitted):
-    rows = kit.trial(150, 2).filter(NUMBER <= pl.col("id") // 2**45 % 6 + 1)
+    rows = kit.trial(150, 2).filter(pl.col("id") // 2**45 % 6 + 1 >= NUMBER)
     watch = fitted.twin.predict(rows).join(rows.unique("id", keep="last"), on="id")
     active, done = watch.filter(pl.col("visits") < 6), watch.filter(visits=6)
     truth = kit.toxicity(active["marker"].to_numpy()) + 0.04
@@ -136,7 +136,7 @@ def test_patients_still_in_the_study_dilute_no_risk(kit):
     cut = pl.col("id") // 2**45 % 6 + 1
     censored = (cut <= pl.len().over("id")) & (cut < 6)
     rows = rows.with_columns(pl.when(~censored).then("status").fill_null("active")).filter(
-        NUMBER <= cut
+        cut >= NUMBER
     )
     dropout = kit.SETTINGS["dropout"] | {"ongoing": "active"}
     twin, whole = kit.study(rows, dropout=dropout).twin, kit.trial(3000, 4)

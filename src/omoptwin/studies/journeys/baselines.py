@@ -28,7 +28,7 @@ def _present(scoring: Scoring) -> Array:
     scores, coding = scoring.scores, scoring.coding
     static = summaries.indicators(coding.given, scores.static)[scores.patient]
     last = summaries.indicators(coding.visit, summaries.carried(scores))
-    elapsed = summaries.running_sums(scores, scoring.real.visits[:, 0])
+    elapsed = scores.running_sums(scoring.real.visits[:, 0])
     clock = [scores.number, np.log(scores.number), elapsed, scores.number == scores.lengths.max()]
     return np.column_stack([static, last, np.isnan(scores.visits[:, 1:]), *clock])
 

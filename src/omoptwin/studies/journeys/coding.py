@@ -52,6 +52,12 @@ class Cohort:
         """The time from each patient's first visit to their last."""
         return np.bincount(self.patient, np.nan_to_num(self.visits[:, 0]), len(self.lengths))
 
+    def running_sums(self, values: Array) -> Array:
+        """At each visit, the sum over the patient's visits so far. NaN adds nothing."""
+        sums = np.nancumsum(values, 0, dtype=np.float64)
+        before = sums - np.nan_to_num(values)
+        return np.asarray(sums - before[self.first.repeat(self.lengths)])
+
     def take(self, patients: Array) -> Self:
         lengths = self.lengths[patients]
         shifts = self.first[patients] - (lengths.cumsum() - lengths)
@@ -197,8 +203,7 @@ class Coding(BaseModel):
     def visits(self, scores: Cohort, since: Array) -> pl.DataFrame:
         """The times and measures. A patient's first gap, if there is one, counts from `since`."""
         gaps, *measures = map(_decode, self.visit, scores.visits.T)
-        steps = pl.DataFrame({"gap": gaps.fill_null(0), "patient": scores.patient})
-        elapsed = steps.select(pl.col("gap").cum_sum().over("patient")).to_series().to_numpy()
+        elapsed = scores.running_sums(gaps.to_numpy())
         return pl.DataFrame([self.times(since.repeat(scores.lengths) + elapsed), *measures])
 
     def times(self, numbers: Array) -> pl.Series:

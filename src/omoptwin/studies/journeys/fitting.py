@@ -60,7 +60,8 @@ class Fit:
         balance = onward / endings.sum(1, keepdim=True)
         self.balance = torch.ones_like(balance) if recipe.likelihood else balance
 
-        z, noise = prime(gan), (recipe.batch / self.batches.counts[:, 0]).sqrt()
+        z = prime(gan, store.pack(self.batches.draw(8 * recipe.batch)))
+        noise = (recipe.batch / self.batches.counts[:, 0]).sqrt()
         rivals = {*gan.generator.parameters(), *gan.discriminator.parameters()}
         betas = (0.9 if recipe.likelihood else 0.5, 0.99)
         self.shared, self.generator = (

@@ -79,6 +79,10 @@ class Layout(nn.Module):
         self.levels = starts[self.categorical][group] + level
         self.membership = (group == index(range(len(sizes)))[:, None]).float()
 
+    def span(self, j: int) -> tuple[slice, slice]:
+        """A column's outputs and features."""
+        return slice(*self.outputs[j : j + 2]), slice(*self.inputs[j : j + 2])
+
     def column_features(self, j: int, values: Tensor) -> Tensor:
         field = self.fields[j]
         if field.levels:
@@ -88,7 +92,7 @@ class Layout(nn.Module):
             # The absolute score lets a linear map bend, or widen a band at the extremes.
             parts = [values, values.abs()]
         parts += [values.isnan().float()] * field.missing
-        return torch.cat(parts, 1) - self.centre[:, self.inputs[j] : self.inputs[j + 1]]
+        return torch.cat(parts, 1) - self.centre[:, self.span(j)[1]]
 
     def features(self, rows: Tensor) -> Tensor:
         """(models, rows, features), centred. A missing value's are NaN, apart from its flag."""
@@ -167,6 +171,9 @@ class Chain(nn.Module):
     A missing value is stood in for by the features in `carried`, which are the last known.
     """
 
+    gain: Tensor
+    """Scales each output's weights, so that a steady measure's are learnt in finer steps."""
+
     def __init__(self, layout: Layout, context: int) -> None:
         super().__init__()
         # In a tuple, so that the layout's tables are not saved again with each chain.
@@ -179,6 +186,7 @@ class Chain(nn.Module):
         self.earlier = functional.pad(outputs[:, None] > inputs, (context, 0), value=True)
         self.weight = nn.Parameter(torch.zeros(models, *self.earlier.shape, device=device))
         self.bias = nn.Parameter(torch.zeros(models, len(outputs), 1, device=device))
+        self.register_buffer("gain", torch.ones_like(self.bias))
 
     @property
     def layout(self) -> Layout:
@@ -186,7 +194,7 @@ class Chain(nn.Module):
 
     def loss(self, rows: Tensor, features: Tensor, *context: Tensor) -> Tensor:
         inputs = torch.cat([*context, features], 2).mT
-        outputs = torch.baddbmm(self.bias, self.weight * self.earlier, inputs)
+        outputs = torch.baddbmm(self.bias, self.weight * (self.gain * self.earlier), inputs)
         return self.layout.loss(outputs, rows, likelihood=True)
 
     def draw(
@@ -194,17 +202,15 @@ class Chain(nn.Module):
     ) -> Tensor:
         """Rows whose first columns are `given`."""
         layout, features = self.layout, carried.mT.clone(memory_format=torch.contiguous_format)
-        outer, inner = self.weight.tensor_split([self.context], 2)
+        outer, inner = (self.weight * self.gain).tensor_split([self.context], 2)
         outputs = torch.baddbmm(self.bias, outer, torch.cat([carried[..., :0], *context], 2).mT)
         columns = list(given.mT.unbind(1))
         for j in range(len(layout.fields)):
-            own, done = slice(*layout.outputs[j : j + 2]), layout.inputs[j]
+            own, inputs = layout.span(j)
             if j >= given.shape[2]:
-                part = outputs[:, own].baddbmm(inner[:, own, :done], features[:, :done])
+                done = slice(inputs.start)
+                part = outputs[:, own].baddbmm(inner[:, own, done], features[:, done])
                 columns.append(layout.draw_column(j, part, rng, likelihood=True)[:, 0])
-            new, old = (
-                layout.column_features(j, columns[j][:, None]),
-                features[:, done : layout.inputs[j + 1]],
-            )
-            old.copy_(old.where(new.isnan(), new))
+            new = layout.column_features(j, columns[j][:, None])
+            features[:, inputs] = features[:, inputs].where(new.isnan(), new)
         return torch.stack(columns, 2)

@@ -21,6 +21,7 @@ from omoptwin.studies.journeys.packing import Batch, Store
 FOLDS = 5
 DESIGN = TypeAdapter(Design)
 CENTRING_ROWS = 20_000
+FEWEST_FOR_SCHEDULE = 10
 
 
 def design_of(coding: Coding, cohort: Cohort, width: int, *, likelihood: bool) -> Design:
@@ -60,6 +61,21 @@ def score_table(column: Column) -> Array:
     return np.stack([middle, edges[low], edges[high], values])
 
 
+def _schedule(cohort: Cohort, longest: int) -> Tensor:
+    """See `Networks.schedule`. Zeros for a visit that too few patients had."""
+    elapsed = cohort.running_sums(cohort.visits[:, 0])
+    order, counts = cohort.number.argsort(), np.bincount(cohort.number)
+    schedule = torch.zeros(longest + 2, 2)
+    for number, times in enumerate(np.split(elapsed[order], counts.cumsum()[:-1])):
+        if len(times) >= FEWEST_FOR_SCHEDULE:
+            low, usual, high = np.quantile(times, [0.15, 0.5, 0.85])
+            spread = high - low or times.std()
+            schedule[number] = torch.tensor(
+                [usual, 1 / spread if spread > 1e-6 * abs(usual) + 1e-7 else 0]
+            )
+    return schedule
+
+
 def adapt(
     networks: Networks, codings: Sequence[Coding], cohort: Cohort, store: Store, rows: list[Tensor]
 ) -> None:
@@ -78,6 +94,7 @@ def adapt(
         usual = np.quantile(spans[spans > 0], 0.95) if spans.any() else 1
         extent = [cohort.lengths[patients].max(), spans.max() * 1.0001, usual]
         networks.extent[index, 0] = torch.tensor(extent)
+        networks.schedule[index] = _schedule(cohort.take(patients), networks.design.longest)
 
 
 def to_model(networks: Networks, index: int, coding: Coding, **more: Any) -> Model:

@@ -14,7 +14,7 @@ from omoptwin.nn.stack import MLP, Linear
 from omoptwin.nn.training import normal
 from omoptwin.studies.journeys.gru import Bidirectional, Gru, Recurrent
 from omoptwin.studies.journeys.heads import VALUE, Chain, Field, Layout
-from omoptwin.studies.journeys.packing import Batch
+from omoptwin.studies.journeys.packing import Batch, take
 
 State = dict[str, Tensor]
 """All that is known of journeys after a visit, each part as (models, rows, width)."""
@@ -45,6 +45,8 @@ class Networks(nn.Module):
 
     extent: Tensor
     """Each model's most visits, longest duration, and a duration that few journeys exceed."""
+    schedule: Tensor
+    """By the visit's number: its usual time since the first, and one over that time's spread."""
 
     def __init__(self, design: Design, models: int, rng: torch.Generator) -> None:
         super().__init__()
@@ -53,6 +55,8 @@ class Networks(nn.Module):
             Layout(models, f, rng.device) for f in (design.static, design.visit)
         )
         self.register_buffer("extent", torch.ones(models, 1, 3, device=rng.device))
+        schedule = torch.zeros(models, design.longest + 2, 2, device=rng.device)
+        self.register_buffer("schedule", schedule)
 
 
 class Generator(nn.Module):
@@ -75,7 +79,7 @@ class ClinicalGan(Networks):
             [step for step in VISIT_STEPS if step < design.longest], device=rng.device
         )
         self.time_steps = torch.arange(1, TIME_STEPS + 1, device=rng.device) / TIME_STEPS
-        self.context = 2 * visit + 3 + len(self.visit_steps) + TIME_STEPS + static
+        self.context = 2 * visit + 5 + len(self.visit_steps) + TIME_STEPS + static
         self.visible = torch.ones(static, device=rng.device)
         self.visible[self.static.inputs[-2] :] = not design.dated
         self.dropout = torch.tensor(design.dropout, device=rng.device)
@@ -130,7 +134,13 @@ class ClinicalGan(Networks):
             count >= self.visit_steps,
             elapsed >= self.time_steps,
         ]
-        return torch.cat([memory[..., :-2], self._clock(memory), *steps, static], 2)
+        # A visit that is early or late for its number brings the next one back to the schedule.
+        number = memory[..., -2].long().clamp(max=self.design.longest + 1)
+        usual, sharpness = take(self.schedule, number).chunk(2, 2)
+        late = ((memory[..., -1:] - usual) * sharpness).clamp(-2, 2)
+        return torch.cat(
+            [memory[..., :-2], self._clock(memory), *steps, late, late.abs(), static], 2
+        )
 
     def encode(self, batch: Batch) -> State:
         """The encoder's part of the state after each visit."""

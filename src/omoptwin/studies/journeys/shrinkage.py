@@ -10,17 +10,20 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from omoptwin.nn.optim import Adam
 from omoptwin.studies.journeys.heads import Chain
 from omoptwin.studies.journeys.network import ClinicalGan
+from omoptwin.studies.journeys.packing import Batch
 
 # The values of `z`. The fewer of a group's weights are expected to matter, the higher.
-RECURRENT = 1.0
+RECURRENT = 1.3
 LOCATION = 0.9
 SPREAD = 2.5
-DROPOUT = 0.7
+DROPOUT = 0.9
 REASON = 1.3
+STATE = 2.5
 OWN_PAST = 0.7
 SAME_ROW = 0.5
 """These two are factors, for a column's own earlier values and for the row's other columns."""
@@ -28,45 +31,70 @@ FADE = 2.0
 """The pull is halved on a weight of this size, so that strong effects are not understated."""
 
 
-def _chain(chain: Chain, memory: int | None = None) -> Tensor:
-    """Starts at the columns' frequencies, and at their own past if `memory` says where it is."""
+def _chain(chain: Chain) -> Tensor:
+    """Starts at the columns' own frequencies."""
     layout = chain.layout
-    z = torch.full_like(chain.weight[0], LOCATION)
-    z[layout.mixtures[1:].flatten()] = SPREAD
-    z[:, chain.context :] *= SAME_ROW
     for j, field in enumerate(layout.fields):
-        outputs, inputs = (slice(*edges[j : j + 2]) for edges in (layout.outputs, layout.inputs))
+        outputs, inputs = layout.span(j)
         bias, share = chain.bias[:, outputs], layout.centre[:, inputs].clamp(1e-3, 1 - 1e-3)
         if field.levels:
             bias[:, : field.levels] = share[:, : field.levels].log()
         else:
             # The log scale; then shifts and log scales that tell the mixture's parts apart.
-            bias[:, 1:6, 0] = bias.new_tensor(
-                [-0.7 if memory is None else -1.2, -0.3, 0.3, -0.3, 0.3]
-            )
+            bias[:, 1:6, 0] = bias.new_tensor([-0.7, -0.3, 0.3, -0.3, 0.3])
         if field.missing:
             bias[:, -1] = share[:, -1].logit()
-        for start in () if memory is None else (memory, memory + layout.inputs[-1]):
+    z = torch.full_like(chain.weight[0], LOCATION)
+    z[layout.mixtures[1:].flatten()] = SPREAD
+    z[:, chain.context :] *= SAME_ROW
+    return z
+
+
+def _least_squares(x: Tensor, y: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
+    """Each model's coefficients, the intercept last, and its mean absolute residual."""
+    x, y = functional.pad(x, (0, 1), value=1) * used, y.nan_to_num() * used
+    ridge = 0.1 * torch.eye(x.shape[2], device=x.device)
+    coefficients = torch.linalg.solve(x.mT @ x + ridge, x.mT @ y)
+    residual = ((y - x @ coefficients).abs().sum(1) + 0.5) / (used.sum(1) + 1)
+    return coefficients[..., 0], residual
+
+
+def _persisting(gan: ClinicalGan, batch: Batch) -> Tensor:
+    """Starts later visits at a forecast from each column's last value and running mean."""
+    chain, layout, width = gan.generator.later, gan.visit, gan.design.width
+    z, later = _chain(chain), slice(batch.sizes[0], None)
+    past, values = batch.before(gan.encode(batch)["context"]), batch.values[:, later]
+    used = batch.mask[:, later, None] & ~values.isnan()
+    for j, field in enumerate(layout.fields):
+        outputs, inputs = layout.span(j)
+        for start in (width, width + layout.inputs[-1]):
             own = slice(start + inputs.start, start + inputs.stop)
+            same = torch.arange(field.levels or 1, device=z.device)
             z[outputs, own] *= OWN_PAST
-            persists = torch.arange(field.levels or 1, device=z.device)
-            z[outputs, own][persists, persists] = 0
-            if j:
-                chain.weight[:, outputs, own][:, persists, persists] = 1.0 if field.levels else 0.42
+            z[outputs, own][same, same] = 0
+            chain.weight[:, outputs, own][:, same, same] = 1.0
+        if not field.levels:
+            location, sources = outputs.start, [inputs.start, inputs.start + layout.inputs[-1]]
+            line, residual = _least_squares(past[..., sources], values[..., [j]], used[..., [j]])
+            gain = chain.gain[:, location] = (2.5 * residual).clamp(0.03, 1)
+            chain.weight[:, location, [width + source for source in sources]] = line[:, :2] / gain
+            chain.bias[:, location] = line[:, 2:]
+            chain.bias[:, location + 1] = (0.7 * residual).log()
     return z
 
 
 @torch.no_grad()
-def prime(gan: ClinicalGan) -> dict[nn.Parameter, Tensor | float]:
-    """Sets the heads' first weights, and gives each shrunken parameter's `z`."""
+def prime(gan: ClinicalGan, batch: Batch) -> dict[nn.Parameter, Tensor | float]:
+    """Sets the heads' first weights from a batch, and gives each shrunken parameter's `z`."""
     z: dict[nn.Parameter, Tensor | float] = {gan.population.weight: _chain(gan.population)}
     if gan.design.likelihood:
-        width, generator = gan.design.width, gan.generator
+        generator = gan.generator
         z[generator.first.weight] = _chain(generator.first)
-        z[generator.later.weight] = _chain(generator.later, width)
+        z[generator.later.weight] = _persisting(gan, batch)
         hazard = z[gan.hazard.weight] = torch.full_like(gan.hazard.weight[0], REASON)
         gan.hazard.weight.zero_()
         hazard[:, 0] = DROPOUT
+        hazard[: gan.design.width] = STATE
         for network in (gan.static_encoder, gan.encoder, generator.gru, gan.termination):
             z |= {p: RECURRENT for name, p in network.named_parameters() if "weight" in name}
     return z

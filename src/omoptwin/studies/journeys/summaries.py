@@ -44,16 +44,9 @@ def carried(cohort: Cohort) -> Array:
     return rows.select(values.forward_fill().over("patient")).to_numpy()
 
 
-def running_sums(cohort: Cohort, values: Array) -> Array:
-    """At each visit, the sum over the patient's visits so far. NaN adds nothing."""
-    sums = np.nancumsum(values, 0, dtype=np.float64)
-    before = (sums - np.nan_to_num(values))[cohort.first]
-    return np.asarray(sums - before[cohort.patient])
-
-
 def running_means(cohort: Cohort) -> Array:
-    counts = running_sums(cohort, ~np.isnan(cohort.visits))
-    return running_sums(cohort, cohort.visits) / np.where(counts > 0, counts, np.nan)
+    counts = cohort.running_sums(~np.isnan(cohort.visits))
+    return cohort.running_sums(cohort.visits) / np.where(counts > 0, counts, np.nan)
 
 
 def indicators(columns: list[Column], scores: Array) -> Array:
