@@ -102,8 +102,11 @@ class Categorical(BaseModel):
     def encode(self, column: pl.Series) -> NDArray[np.int64]:
         keys = level_keys(pl.Series(self.levels, dtype=pl.String))
         unknown = len(self.levels)
-        codes = level_keys(column).replace_strict(keys, range(unknown), default=unknown)
-        return codes.cast(pl.Int64).to_numpy()
+        # Each distinct value is spelled out once, however long the column.
+        texts = _texts(column)
+        distinct = texts.unique()
+        codes = level_keys(distinct).replace_strict(keys, range(unknown), default=unknown)
+        return texts.replace_strict(distinct, codes).cast(pl.Int64).to_numpy()
 
     def decode(self, codes: NDArray[np.int64]) -> pl.Series:
         levels = pl.Series(self.name, [*self.levels, None], pl.String)

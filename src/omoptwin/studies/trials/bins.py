@@ -5,6 +5,7 @@ from typing import Annotated, Self
 import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
+from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr, ndtri
 
 from omoptwin.metrics.fidelity import Array
@@ -13,6 +14,8 @@ from omoptwin.nn.columns import Categorical, Column, Continuous
 POINT_MASS = 0.04
 COMMON = 15
 """A level or missing value with fewer patients than this has its associations shrunk."""
+PER_ANCHOR = 60
+"""A distribution is smooth between anchors, of which there is one per this many values."""
 WARPS = np.geomspace(1 / 16, 16, 17)
 
 
@@ -20,6 +23,37 @@ def place(column: Continuous, values: Array, side: float) -> Array:
     """Where a value's share of the distribution starts (side -1) or ends (side 1), in [0, 1]."""
     edge = values + side * 0.5 * 10.0**-column.decimals
     return np.interp(edge, column.quantiles, np.linspace(0, 1, len(column.quantiles)))
+
+
+def _reach(n: int) -> float:
+    """The normal score beyond which about five values lie."""
+    return float(ndtri(np.clip(1 - 5 / n, 0.6, 0.995)))
+
+
+def smoothed(column: Continuous, values: Array) -> Continuous:
+    """Without the sample's chance lumps, which would give back patients' own values.
+
+    Real heaps, such as zeros or a preference for round numbers, stay.
+    """
+    n, (distinct, counts) = len(values), np.unique(values, return_counts=True)
+    coarse = np.median(np.diff(distinct, append=np.inf)) > 1.5 * 10.0**-column.decimals
+    if len(distinct) < 3 or (coarse and len(distinct) <= n / 8):
+        return column
+    beside = np.convolve(np.pad(counts, 1, "reflect"), [0.5, 0, 0.5], "valid")
+    heaps = (counts >= 80) | ((counts >= min(15, max(n / 10, 3))) & (counts > 2.5 * beside))
+    ends = counts.cumsum() / n
+    even = ndtr(np.linspace(-_reach(n), _reach(n), int(np.clip(n // PER_ANCHOR, 4, 200))))
+    places = np.unique(
+        np.r_[0, 1, even, (ends - (counts - 0.25) / n)[heaps], ends[heaps] - 0.25 / n]
+    )
+
+    def scores(shares: Array) -> Array:
+        return np.asarray(ndtri((shares * n + 0.5) / (n + 1)))
+
+    curve = PchipInterpolator(scores(places), np.quantile(values, places, method="inverted_cdf"))
+    quantiles = curve(scores(np.linspace(0, 1, len(column.quantiles))))
+    quantiles[[0, -1]] = distinct[[0, -1]]
+    return column.model_copy(update={"quantiles": np.maximum.accumulate(quantiles).tolist()})
 
 
 class Bins(BaseModel):
@@ -39,10 +73,11 @@ class Bins(BaseModel):
             counts = np.bincount(column.encode(values), minlength=column.size)
             return cls(column=column, counts=counts.tolist())
         known = values.cast(pl.Float64).drop_nans().drop_nulls()
-        numbers, places = known.to_numpy(), ndtr(column.encode(known))
+        numbers = known.to_numpy()
+        column = smoothed(column, numbers)
+        places = ndtr(column.encode(known))
         # Even steps of the normal score, which are finer in the tails, and a bin per point mass.
-        reach = float(ndtri(np.clip(1 - 5 / len(known), 0.6, 0.995)))
-        steps = np.linspace(-reach, reach, int(np.clip(len(known) // 25, 5, 23)))
+        steps = np.linspace(-1, 1, int(np.clip(len(known) // 20, 5, 23))) * _reach(len(known))
         distinct, repeats = np.unique(numbers, return_counts=True)
         masses = distinct[repeats >= max(POINT_MASS * len(known), 5)]
         cuts = [place(column, np.r_[column.decode(steps).to_numpy(), masses], 1)]
@@ -66,7 +101,10 @@ class Bins(BaseModel):
 
     @property
     def shares(self) -> Array:
-        return np.array(self.counts) / sum(self.counts)
+        shares = np.array(self.counts) / sum(self.counts)
+        if self.edges:
+            shares[: self.known] = np.diff(self.edges) * shares[: self.known].sum()
+        return shares
 
     def encode(self, values: pl.Series) -> Array:
         """A missing or unknown value gets the code after those of the known ones."""
@@ -132,8 +170,9 @@ class Clock(BaseModel):
 
     @classmethod
     def fit(cls, times: pl.Series, *, last: bool) -> Self:
-        bins = int(np.clip(len(times) // 8, 1, 32))
-        return cls(column=Continuous.fit(times), bins=bins, last=last)
+        bins = int(np.clip(len(times) // 25, 1, 32))
+        column = smoothed(Continuous.fit(times), times.cast(pl.Float64).to_numpy())
+        return cls(column=column, bins=bins, last=last)
 
     def encode(self, time: Array, seen: Array, side: float, rng: np.random.Generator) -> Array:
         """In bins. Ties are spread out; the unseen stay at risk through a tie if `side` is 1."""

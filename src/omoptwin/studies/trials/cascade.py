@@ -56,6 +56,12 @@ class Cascade(nn.Module):
         ]
         self.direct = nn.ModuleList(self.paths)
 
+    def prune(self) -> None:
+        """Stops running the cells that validation has switched off."""
+        used = [node for node, path in enumerate(self.paths) if path.gate.any()]
+        needed = {*used, *(above for node in used for above in self.generator.ancestors[node])}
+        self.generator.idle = set(range(len(self.paths))) - needed
+
     def inputs(self, node: int, values: Sequence[Tensor], arm: Tensor) -> Tensor:
         """What a node's direct path reads. Only the outcome and censoring see the arm."""
         parts = [torch.ones(*arm.shape, 1, device=arm.device)]

@@ -58,7 +58,7 @@ def fit_default(
     with torch.no_grad():
         parts = zip(*(value.split(MOST_ROWS, 1) for value in values), strict=True)
         added = torch.cat([cascade.added(part, rng)[node] for part in parts], 1)
-    described = (terms.matrix(columns, frame), terms.linear, terms.mass)
+    described = (terms.matrix(encoding.columns, frame), terms.linear, terms.mass)
     matrix, linear, mass = (tensor(part, device) for part in described)
     family = cascade.families[node]
     outcome = Outcome(family, observed[node], arm, matrix, linear, mass, added[:1], rng)
@@ -66,7 +66,7 @@ def fit_default(
     if recipe.refits:
         # The Bayesian bootstrap (Rubin 1981): smooth weights leave no arm or bin without events.
         drawn = -uniform(rng, recipe.refits, n).clamp(min=1e-12).log()
-        layers.append(outcome.refit(drawn / drawn.mean(1, keepdim=True), added[:1]))
+        layers.append(outcome.refit(drawn / drawn.mean(1, keepdim=True), added[:1], rng))
     layer = Layer(*(torch.cat(parts) for parts in zip(*layers, strict=True)))
     require_finite(layer.coefficients, "Fitting the trial's outcome")
 

@@ -16,7 +16,7 @@ from omoptwin.studies.trials.estimand import RATIOS, Estimand, bootstrap_weights
 CURVE_STEP = 10
 """A real curve has a point only where this many events have passed since the one before."""
 LEVEL_SLACK = 0.02
-"""Of the outcome's standard deviation: in a large trial, gaps below this are not held against it."""
+"""Of the outcome's standard deviation: a gap below this does not count in a large trial."""
 
 
 class Recorder(NamedTuple):
@@ -77,7 +77,7 @@ class Recorder(NamedTuple):
         for arm in range(1, len(self.arms)):
             pair = seen.among(np.isin(seen.arm, [0, arm]))
             if len(np.unique(pair.arm[pair.event])) == 2:
-                limits[:, arm - 1] = _cox(pair._replace(arm=pair.arm > 0))
+                limits[:, arm - 1] = cox_limits(pair._replace(arm=pair.arm > 0))
         return limits[0], limits[1], limits[2]
 
     def twins(
@@ -133,7 +133,7 @@ class Recorder(NamedTuple):
         return float(abs(ours[0] - theirs[0]) / np.hypot(theirs[1:].std(), LEVEL_SLACK * spread))
 
 
-def _cox(pair: Outcomes) -> Array:
+def cox_limits(pair: Outcomes) -> Array:
     """The log hazard ratio and its limits, NaN where there is none."""
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -14,8 +14,11 @@ from omoptwin.nn.columns import Categorical, Column, Continuous
 from omoptwin.studies.trials.bins import Bins, Clock
 from omoptwin.studies.trials.cascade import Cascade
 from omoptwin.studies.trials.design import Design
-from omoptwin.studies.trials.families import Family, Hazard, Levels, Observed
+from omoptwin.studies.trials.families import LOOSE, Censoring, Family, Hazard, Levels, Observed
 from omoptwin.studies.trials.terms import Terms
+
+STIFFNESS = 60.0
+"""Keeps a covariate's distribution as smooth as `bins` made it, unless the data insist."""
 
 
 def tensor(values: Any, device: torch.device) -> Tensor:
@@ -49,12 +52,13 @@ class Encoding(BaseModel):
             outcome = Bins.fit(Categorical.fit(flags), flags).model_copy(update={"means": [0, 1]})
         else:
             outcome = Bins.fit(Continuous.fit(frame[design.outcome]), frame[design.outcome])
+        covariates = [Bins.fit(column, frame[column.name]) for column in columns]
         encoding = cls(
             design=design,
-            covariates=[Bins.fit(column, frame[column.name]) for column in columns],
+            covariates=covariates,
             outcome=outcome,
             clocks=clocks,
-            terms=Terms.fit(columns, frame),
+            terms=Terms.fit([bins.column for bins in covariates], frame),
             allocation=(np.bincount(seen.arm) / frame.height).tolist(),
             patients=frame.height,
             hidden=hidden,
@@ -81,21 +85,24 @@ class Encoding(BaseModel):
         return [(clock.encode(time, own, side, rng), own) for clock, own, side in roles]
 
     def cascade(self, models: int, rng: torch.Generator) -> Cascade:
-        def levels(bins: Bins, features: Array) -> Levels:
-            return Levels(tensor(features, rng.device), tensor(bins.shares, rng.device))
+        def levels(bins: Bins, features: Array, stiffness: float = LOOSE) -> Levels:
+            return Levels(tensor(features, rng.device), tensor(bins.shares, rng.device), stiffness)
 
-        families: list[Family] = [levels(bins, bins.features()[0]) for bins in self.covariates]
+        families: list[Family] = [
+            levels(bins, bins.features()[0], STIFFNESS) for bins in self.covariates
+        ]
         if self.outcome:
             centred = self.outcome.means - self.outcome.shares @ self.outcome.means
             # A binary outcome's index is its log odds; a number's is per standard deviation.
             spread = 1 if self.design.flags else np.sqrt(self.outcome.shares @ centred**2)
             families.append(levels(self.outcome, centred[:, None] / spread))
-        families += [Hazard(*tensor(rates, rng.device)) for rates in self.rates]
+        for family, rates in zip((Hazard, Censoring), self.rates, strict=False):
+            families.append(family(*tensor(rates, rng.device)))
         arms = len(self.allocation)
         return Cascade(models, self.design.parents(), families, arms, self.hidden, rng)
 
     def main(self, device: torch.device) -> list[Tensor]:
-        outcomes = [np.ones(1, bool)] * max(len(self.clocks), 1)
+        outcomes = [np.array([True]), np.array([True, False])][: max(len(self.clocks), 1)]
         covariates = [bins.features()[1] for bins in self.covariates]
         return [tensor(flags, device) for flags in covariates + outcomes]
 

@@ -1,4 +1,4 @@
-"""The two distributions that a node can have, for stacked models.
+"""The distributions that a node can have, for stacked models.
 
 Each takes an `index` (models, rows, rank), through which the node's ancestors act, and a
 `baseline` (models, arms, bins).
@@ -9,6 +9,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 from torch.nn import functional
+
+LOOSE = 0.01
+"""Just enough to keep the baseline finite in a bin that a fold lacks."""
 
 
 class Observed(NamedTuple):
@@ -42,7 +45,9 @@ class Levels:
     is linear regression without the normal assumption (Rathouz and Gao 2009).
     """
 
-    def __init__(self, features: Tensor, shares: Tensor) -> None:
+    def __init__(self, features: Tensor, shares: Tensor, stiffness: float = LOOSE) -> None:
+        """`stiffness` holds each bin to its share, as that many more patients in it would."""
+        self.stiffness = stiffness
         self.features, self.rank = features, features.shape[1]
         self.start, self.shares = shares.log(), shares
         self.information = float((shares @ features**2).mean().nan_to_num(1))
@@ -62,10 +67,30 @@ class Levels:
         return self.features[y.code]
 
 
+class Censoring(Levels):
+    """When follow-up would end: a bin of its clock, or a last one for beyond it.
+
+    Follow-up mostly reflects the date of entry, which shifts it rather than scaling a hazard.
+    """
+
+    def __init__(self, events: Tensor, exposure: Tensor, followed: Tensor) -> None:
+        left = functional.pad((-(events / exposure).cumsum(0)).exp(), (1, 0), value=1)
+        shares = -functional.pad(left, (0, 1)).diff()
+        rank = (shares.cumsum(0) - shares / 2 - 0.5) * 12**0.5
+        super().__init__(torch.stack([rank, (rank**2 - 1) * 1.1], 1), shares.clamp(min=1e-9))
+        self.information *= float(events.sum())
+
+    def log_likelihood(self, index: Tensor, baseline: Tensor, arm: Tensor, y: Observed) -> Tensor:
+        chances, code = self.chances(index, baseline, arm), y.code.expand(len(index), -1)[..., None]
+        here = chances.gather(2, code)[..., 0]
+        later = chances.flip(2).cumsum(2).flip(2).gather(2, code + 1)[..., 0]
+        return (torch.where(y.seen > 0, here, later + (1 - y.part) * here) + 1e-20).log()
+
+
 class Hazard:
     """Proportional hazards, constant within each bin of a clock."""
 
-    rank = 1
+    rank, stiffness = 1, LOOSE
 
     def __init__(self, events: Tensor, exposure: Tensor, followed: Tensor) -> None:
         """Per bin and patient: events, time at risk, and the chance of being followed so long."""

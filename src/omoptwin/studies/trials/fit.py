@@ -22,7 +22,7 @@ GATES = (0.0, 0.25, 0.5, 0.75, 1.0)
 
 @dataclass(frozen=True)
 class Recipe:
-    steps: int = 160
+    steps: int = 100
     batch: int = 128
     hidden: int = 12
     rate: float = 0.02

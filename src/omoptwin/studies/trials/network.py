@@ -87,6 +87,8 @@ class Generator(nn.Module):
             tuple(a for a in above if not nodes[a].parents) or (index,)
             for index, above in enumerate(self.ancestors)
         ]
+        self.idle: set[int] = set()
+        """Nodes whose cells are skipped, as neither they nor any descendant's are used."""
         self.cells, self.messages, self.mixers = nn.ModuleDict(), nn.ModuleDict(), nn.ModuleDict()
         for index, (node, sources) in enumerate(zip(nodes, self.sources, strict=True)):
             if node.outputs is not None:
@@ -111,6 +113,9 @@ class Generator(nn.Module):
                     noises[sources] = self.mixers[str(sources)](several)
                 else:
                     noises[sources] = normal(rng, self.models, rows, self.sizes.noise)
+            if index in self.idle:
+                emit(index, zeros.new_zeros(self.models, rows, node.outputs or 0))
+                continue
             output = hidden = memory = zeros
             if node.outputs is not None:
                 parents = [states[parent] for parent in node.parents]

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from omoptwin.nn.training import uniform
 from omoptwin.studies.trials.families import Family, Levels, Observed
 from omoptwin.studies.trials.regression import Regression
-from omoptwin.studies.trials.shrinkage import Candidates, shrink
+from omoptwin.studies.trials.shrinkage import EFFECTS, Candidates, shrink
 
 FOLDS = 5
 PROGNOSTIC_SCALE = 1.2
@@ -90,8 +91,11 @@ class Outcome:
             )
         self.layer = self._layer(self.parameters, self.shrunk, chances)
 
-    def refit(self, weights: Tensor, offset: Tensor) -> Layer:
-        """The whole fit again, shrinkage and its cross-validation too, for each row of weights."""
+    def refit(self, weights: Tensor, offset: Tensor, rng: torch.Generator | None = None) -> Layer:
+        """The whole fit again, shrinkage and its cross-validation too, for each row of weights.
+
+        With `rng`, each refit draws its modifiers instead of averaging over them.
+        """
         family = self.regression.family
         cells = weights.shape[1] * (len(family.start) if isinstance(family, Levels) else 4)
         step, layers = max(CELLS // cells, 1), []
@@ -101,8 +105,10 @@ class Outcome:
             parameters = self.parameters.expand(len(part), -1)
             shrunk = [values.expand(len(part), -1) for values in self.shrunk]
             parameters = self.regression.fit(part, added + self._added(shrunk), parameters, 8)
+            shape = len(part), EFFECTS, 1 + shrunk[1].shape[1]
+            luck = -(-uniform(rng, *shape).clamp(min=1e-12).log()).log() if rng else None
             for _ in range(2):
-                parameters, shrunk, chances = self._round(part, added, parameters, shrunk)
+                parameters, shrunk, chances = self._round(part, added, parameters, shrunk, luck)
             layers.append(self._layer(parameters, shrunk, chances))
         return Layer(*(torch.cat(parts) for parts in zip(*layers, strict=True)))
 
@@ -132,7 +138,12 @@ class Outcome:
         return -torch.autograd.grad(slopes.sum(), offset)[0][0, :, 0]
 
     def _round(
-        self, weights: Tensor, offset: Tensor, parameters: Tensor, shrunk: list[Tensor]
+        self,
+        weights: Tensor,
+        offset: Tensor,
+        parameters: Tensor,
+        shrunk: list[Tensor],
+        luck: Tensor | None = None,
     ) -> tuple[Tensor, list[Tensor], Tensor]:
         """A Newton step with shrinkage for each block in turn, and then the regression."""
         shrunk, size = list(shrunk), weights.mean(1)
@@ -141,7 +152,9 @@ class Outcome:
             residuals = weights * self._residuals(parameters, added)
             scores = torch.stack([residuals[:, own] @ block.columns[own] for own in self.folds], 1)
             present = size[:, None] * shrunk[k] @ candidates.information / FOLDS
-            wanted, chances = shrink(candidates, scores + present[:, None], size)
+            wanted, chances = shrink(
+                candidates, scores + present[:, None], size, luck if k else None
+            )
             moved = ((wanted - shrunk[k]) @ block.columns.T).abs().amax(1, keepdim=True)
             shrunk[k] = shrunk[k].lerp(wanted, (REACH * candidates.unit / moved).clamp(max=1))
         parameters = self.regression.fit(weights, offset + self._added(shrunk), parameters, 30)

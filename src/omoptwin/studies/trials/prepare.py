@@ -137,9 +137,9 @@ def _outcomes(
     column = frame[settings.outcomes[-1]]
     keys, where = level_keys(column), f"{origin}: column '{column.name}'"
     found = sorted(keys.unique())
-    if settings.outcome and not settings.event_values and len(found) > 2:
-        if column.dtype != pl.String or len(found) > MAX_ARMS:
-            return frame.with_columns(_exact(column, origin)), []
+    measured = len(found) > (MAX_ARMS if column.dtype == pl.String else 2)
+    if settings.outcome and measured and not settings.event_values:
+        return frame.with_columns(_exact(column, origin)), []
     choices = suggest("", found) if len(found) <= MAX_ARMS else ""
     wanted = set(level_keys(pl.Series(settings.event_values, dtype=pl.String)))
     if not wanted and not set(found) <= YES | NO:

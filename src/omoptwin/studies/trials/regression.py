@@ -72,7 +72,8 @@ class Regression:
         data = family.information * x.square().mean(0)[:, None]
         curvature = (data + 2 * TAIL / len(x) / scales**2).flatten()
         of_shapes = x.new_full((self.sizes[2],), family.information / arms)
-        self.units = torch.cat([curvature, family.shares + 1 / len(x), of_shapes]).rsqrt()
+        of_bins = family.shares + (1 + family.stiffness) / len(x)
+        self.units = torch.cat([curvature, of_bins, of_shapes]).rsqrt()
 
     def _parts(self, parameters: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         coefficients, shared, own = (parameters * self.units).split(self.sizes, 1)
@@ -105,8 +106,7 @@ class Regression:
             coefficients, shared, own = self._parts(parameters)
             penalty = TAIL * (coefficients / self.scales).square().log1p().sum((1, 2))
             penalty = penalty + own.square().sum((1, 2)) / (2 * SHAPE_SPREAD**2)
-            # Keeps the baseline finite in a bin that a fold lacks.
-            penalty = penalty + shared.square().sum((1, 2)) / 200
+            penalty = penalty + self.family.stiffness * shared.square().sum((1, 2)) / 2
             fit = (weights * self.log_likelihood(parameters, offset)).sum(1, dtype=torch.float64)
             return (penalty - fit) / len(self.x)
 

@@ -237,7 +237,10 @@ def _realism(figures: Figures) -> list[Section]:
     )
     scores = pl.concat([figures.rows(metric) for metric in SCORES])
     shifted = figures.one("shifted_accuracy")["value"]
-    control = f"As a positive control, the logistic classifier tells the trial from the target's twins with accuracy {shifted or 0:.2f}."
+    control = (
+        "As a positive control, the logistic classifier tells the trial from the target's twins "
+        f"with accuracy {shifted or 0:.2f}."
+    )
     return [
         Section(
             "Do the twins resemble the trial?",

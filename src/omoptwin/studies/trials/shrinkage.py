@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 EFFECTS = 4
 SWEEPS = 3
-ODDS = (0.03, 0.3, 3.0)
+DECISIVE = 100
+"""Turns a softmax into a choice."""
+ODDS = (0.3, 3.0, 10.0)
 """Prior odds that a first candidate matters. Each further one has a third of the odds before."""
-SLAB = 0.35
+SLAB = 0.5
 """The prior standard deviation of a coefficient that matters."""
-DENSE = 0.08
+DENSE = 0.15
 """The same, if instead all linear candidates matter a little."""
 
 
@@ -28,17 +31,21 @@ class Candidates(NamedTuple):
     """The size of a coefficient that is as large as the outcome's noise."""
 
 
-def shrink(candidates: Candidates, folds: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
+def shrink(
+    candidates: Candidates, folds: Tensor, size: Tensor, luck: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
     """Coefficients, and the chance that each candidate matters alone, as (models, candidates).
 
     Args:
         folds: b, as (models, folds, candidates).
         size: Each model's total weight, as a share of the patients behind the information.
+        luck: Gumbel noise (models, EFFECTS, 1 + candidates). With it, each model commits to
+            candidates drawn by their chances, so that refits spread over the doubt about which.
     """
     count, total = folds.shape[1], folds.sum(1, keepdim=True)
     b = torch.cat([total, total - folds], 1)
     share = size[:, None, None] * folds.new_tensor([1] + [1 - 1 / count] * count)[:, None]
-    fits = [_single_effects(candidates, b, share, odds) for odds in ODDS]
+    fits = [_single_effects(candidates, b, share, odds, luck) for odds in ODDS]
     if candidates.linear.any():
         fits.append((_ridge(candidates, b, share), torch.zeros_like(b)))
     coefficients, chances = (torch.stack(parts) for parts in zip(*fits, strict=True))
@@ -50,7 +57,7 @@ def shrink(candidates: Candidates, folds: Tensor, size: Tensor) -> tuple[Tensor,
 
 
 def _single_effects(
-    candidates: Candidates, b: Tensor, share: Tensor, odds: float
+    candidates: Candidates, b: Tensor, share: Tensor, odds: float, luck: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """The sum of single effects of Wang et al. (2020), each of which may also be absent."""
     variance = (SLAB * candidates.unit) ** 2
@@ -62,8 +69,10 @@ def _single_effects(
         k = sweep % EFFECTS
         total = total - effects[k]
         left = b - share * (total @ candidates.information)
-        evidence = prior + left**2 / precision / 2 - k * 1.1
-        chances[k] = torch.nn.functional.pad(evidence, (0, 1)).softmax(2)[..., :-1]
+        evidence = functional.pad(prior + left**2 / precision / 2 - k * 1.1, (0, 1))
+        if luck is not None:
+            evidence[:, 0] = DECISIVE * (evidence[:, 0] + luck[:, k])
+        chances[k] = evidence.softmax(2)[..., :-1]
         effects[k] = chances[k] * left / precision
         total = total + effects[k]
     return total, 1 - (1 - torch.stack(chances)).prod(0)

@@ -26,26 +26,32 @@ class Simulator:
         self.unused = generator(0)
         self.cascade = self.encoding.cascade(1, self.unused).requires_grad_(False)
         restore(self.cascade, model.tensors)
+        self.cascade.prune()
         self.model = model
 
     def draw(self, given: pl.DataFrame, arm: Array, rng: np.random.Generator) -> pl.DataFrame:
         """A twin for each entry of `arm`, with the values of `given`, which may have no columns."""
         frame, added, censoring = self._covariates(given, arm, rng)
         arms, encoding = torch.from_numpy(arm)[None], self.encoding
-        coefficients, baseline = _last_layer(self.model)
+        last, (coefficients, baseline) = self.cascade.families[-1], _last_layer(self.model)
         index = self._indexes(frame, added, coefficients).gather(1, arms[:, None])[:, 0, :, None]
         if encoding.outcome:
-            chances = self.cascade.families[-1].chances(index, baseline, arms)
+            chances = last.chances(index, baseline, arms)
             codes = draw(chances, _uniform(rng, len(arm)))[0].numpy()
             binary = self.design.kind == "binary"
             outcomes = [
                 self.design.write_event(codes) if binary else encoding.outcome.decode(codes, rng)
             ]
         else:
-            drawn = [(index, baseline), (censoring, self.cascade.paths[-1].baseline)]
+            readings = [strike(index, baseline, arms, _uniform(rng, len(arm)))]
+            if len(encoding.clocks) > 1:
+                chances = last.chances(censoring, self.cascade.paths[-1].baseline, arms)
+                readings.append(
+                    draw(chances, _uniform(rng, len(arm))) + 1 - _uniform(rng, len(arm))
+                )
             times = [
-                clock.decode(strike(*own, arms, _uniform(rng, len(arm)))[0].double().numpy(), rng)
-                for clock, own in zip(encoding.clocks, drawn, strict=False)
+                clock.decode(own[0].double().numpy(), rng)
+                for clock, own in zip(encoding.clocks, readings, strict=True)
             ]
             time = pl.Series(self.design.time, np.min(times, 0))
             whole = encoding.clocks[0].column.dtype == "integer"

@@ -74,7 +74,7 @@ def _terms(columns: list[Column], frame: pl.DataFrame) -> Iterator[Term]:
         name = (column.name,)
         if isinstance(column, Continuous):
             values = frame[column.name].cast(pl.Float64).to_numpy()
-            yield from _number(column, values, column.encode(frame[column.name]), cuts)
+            yield from _number(column, values, cuts)
             absent = np.isnan(values)
         else:
             codes, count = column.encode(frame[column.name]), len(column.levels)
@@ -86,14 +86,16 @@ def _terms(columns: list[Column], frame: pl.DataFrame) -> Iterator[Term]:
             yield Term(name, True, 0.05, 2.0 * absent)
 
 
-def _number(column: Continuous, values: Array, scores: Array, cuts: Array) -> Iterator[Term]:
+def _number(column: Continuous, values: Array, cuts: Array) -> Iterator[Term]:
     name, knots = (column.name,), np.array(column.quantiles)
     limits = np.quantile(knots, [WINSORISED, 1 - WINSORISED])
     typical = knots.clip(*limits)
     if not typical.std():
         return
-    yield Term(name, True, 0.5, (values.clip(*limits) - typical.mean()) / typical.std())
+    scores = (values.clip(*limits) - typical.mean()) / typical.std()
+    yield Term(name, True, 0.5, scores)
     if np.corrcoef(typical, column.encode(pl.Series(typical)))[0, 1] < SKEWED:
+        scores = column.encode(pl.Series(values))
         yield Term(name, True, 0.25, scores)
     yield Term(name, False, 0.05, scores**2 / np.sqrt(2))
     steps = np.unique(np.quantile(knots, cuts))

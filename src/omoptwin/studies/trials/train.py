@@ -31,6 +31,7 @@ PAPER_RECIPES = {
     "standard": PaperRecipe(most_steps=500),
     "full": PaperRecipe(),
 }
+BATCHES, EPOCHS, PERCENTS = (32, 128, 512), (5, 20, 100), (10, 25, 50, 100)
 FEWEST = 10
 """A share of the trial is tried when it leaves each arm this many patients and events."""
 
@@ -58,14 +59,14 @@ def train(settings: Trials, training: Tables, run: Run) -> Trained:
 def _variations(
     design: Design, columns: list[Column], frame: pl.DataFrame, run: Run
 ) -> Iterator[tuple[str, Model]]:
-    """The paper's sensitivity analysis: less data, and other batch sizes and lengths of training."""
+    """The paper's sensitivity analysis, of sample size, batch size and epochs."""
     usual, seen = RECIPES["standard"], design.read(frame)
     order = np.random.default_rng(run.seed).permutation(frame.height)
-    tried = {f"batch-{size}": (order, replace(usual, batch=size)) for size in (32, 128, 512)}
-    for epochs in (5, 20, 100):
+    tried = {f"batch-{size}": (order, replace(usual, batch=size)) for size in BATCHES}
+    for epochs in EPOCHS:
         steps = -(-epochs * min(frame.height, 5000) // usual.batch)
         tried[f"epochs-{epochs}"] = order, replace(usual, steps=steps)
-    for percent in (10, 25, 50, 100):
+    for percent in PERCENTS:
         rows = order[: frame.height * percent // 100]
         kinds = [seen.value > 0, seen.value == 0] if design.kind == "binary" else [seen.event]
         counts = [np.bincount(seen.arm[rows], kind[rows], len(design.arms)) for kind in kinds]
