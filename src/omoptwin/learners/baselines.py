@@ -1,22 +1,27 @@
 """The supervised learners. Each gives a few candidates, from the simplest to the most flexible.
 
-`outputs` is the number of classes, all of which must be in `y`, or 1 for a continuous outcome.
+`y` holds a standardised outcome, or the codes of all classes. `size` is the number of trees.
 """
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
 
 import numpy as np
 from sklearn import ensemble
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.svm import SVC, SVR
 
 from omoptwin.learners import stored
+from omoptwin.learners.crossfit import Fit, cross_fit
 from omoptwin.learners.stored import Tensors, Tree
 from omoptwin.metrics.fidelity import Array
 
-Learner = Callable[[Array, Array, int, int, int], list[Tensors]]
-"""Takes `x`, `y`, `outputs`, a number of trees and a seed."""
+Learner = Callable[..., list[Tensors]]
+TREES = {"quick": 12, "standard": 120, "full": 300}
+MOST_SVM_ROWS = 4000
 INVERSE_PENALTIES = (0.005, 0.03, 0.2, 2.0, 50.0)
 SMALLEST_LEAF = 5
 """Also so that a stored tree holds no single patient's outcome."""
@@ -27,8 +32,9 @@ def _per_class(values: Array, outputs: int) -> Array:
     return values if values.shape[-1] == outputs else values * [0, 1]
 
 
-def regression(x: Array, y: Array, outputs: int, size: int, seed: int) -> list[Tensors]:
+def regression(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:
     """Logistic or linear, with an L2 penalty."""
+    outputs = stored.outputs(y)
     path, logistic = [], LogisticRegression(warm_start=True, max_iter=60)
     for inverse in INVERSE_PENALTIES:
         with warnings.catch_warnings():
@@ -43,7 +49,8 @@ def regression(x: Array, y: Array, outputs: int, size: int, seed: int) -> list[T
     return path
 
 
-def forest(x: Array, y: Array, outputs: int, size: int, seed: int) -> list[Tensors]:
+def forest(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:
+    outputs = stored.outputs(y)
     kind = ensemble.RandomForestRegressor if outputs == 1 else ensemble.RandomForestClassifier
     fitted = kind(
         size,
@@ -60,11 +67,11 @@ def forest(x: Array, y: Array, outputs: int, size: int, seed: int) -> list[Tenso
     return [stored.trees(members, np.full(outputs, 0.005 * (outputs > 1)), log=outputs > 1)]
 
 
-def boosting(x: Array, y: Array, outputs: int, size: int, seed: int) -> list[Tensors]:
-    regressor = outputs == 1
+def boosting(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:
+    outputs = stored.outputs(y)
     kind = (
         ensemble.HistGradientBoostingRegressor
-        if regressor
+        if outputs == 1
         else ensemble.HistGradientBoostingClassifier
     )
     fitted = kind(
@@ -96,3 +103,24 @@ def boosting(x: Array, y: Array, outputs: int, size: int, seed: int) -> list[Ten
 
 
 BASELINES: dict[str, Learner] = {"regression": regression, "forest": forest, "boosting": boosting}
+
+
+def fit_baselines(
+    x: Array, y: Array, folds: Array, size: int, seed: int, names: Iterable[str] = BASELINES
+) -> dict[str, Fit]:
+    return {
+        name: cross_fit(partial(BASELINES[name], size=size, seed=seed), x, y, folds)
+        for name in names
+    }
+
+
+def svm(x: Array, y: Array, query: Array, seed: int, **options: Any) -> Array:
+    """Scores of `query`. Its support vectors are patients, so an SVM is never stored."""
+    order = np.random.default_rng(seed).permutation(len(y))
+    # The first of each class, so that none is lost.
+    firsts = order[np.unique(y[order], return_index=True)[1]] if y.dtype.kind == "i" else order[:0]
+    rows = np.union1d(order[:MOST_SVM_ROWS], firsts)
+    if y.dtype.kind != "i":
+        return np.asarray(SVR(**options).fit(x[rows], y[rows]).predict(query)[:, None])
+    margins = SVC(**options).fit(x[rows], y[rows]).decision_function(query)
+    return _per_class(margins.reshape(len(query), -1), stored.outputs(y))

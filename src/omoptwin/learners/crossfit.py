@@ -20,6 +20,8 @@ FEW = 100
 
 def assign_folds(ids: pl.Series, classes: Array | None, seed: int, count: int = FOLDS) -> Array:
     """By a hash of the id. A class of few patients is dealt out, so that no fold lacks it."""
+    # A seed of its own: patients who were chosen by a split with this seed would share a fold.
+    seed += 2**33
     folds, place = splits.folds(ids, seed, count), splits.position(ids, seed)
     classes = np.zeros(len(ids), int) if classes is None else classes
     for code in np.flatnonzero(np.bincount(classes) < FEW):
@@ -37,6 +39,10 @@ class Fit(NamedTuple):
     held_out: Array
     """Each patient's scores from the model of their fold."""
     models: list[Tensors]
+
+    def named(self, name: str) -> "Fit":
+        """As the lone member of a stack."""
+        return Fit(self.held_out, [stored.pack({name: model}) for model in self.models])
 
     def rescore(self, score: Callable[[Tensors, Array], Array], x: Array, folds: Array) -> Array:
         """Held-out scores of the same patients with other features."""

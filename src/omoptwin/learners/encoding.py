@@ -93,23 +93,29 @@ class Encoding(BaseModel):
         parts = [feature.encode(frame[feature.column.name]) for feature in self.features]
         return np.hstack(parts, dtype=np.float32)
 
-    def read(self, given: pl.DataFrame) -> Array:
-        """The matrix of new patients. Whatever training never saw is counted in a warning."""
+    def read(self, given: pl.DataFrame) -> tuple[Array, Array]:
+        """New patients' matrix, and which of them are unlike anyone in training."""
         frame = pick(given, [column.name for column in self.columns], "The input")
+        unlike = np.zeros(frame.height, bool)
         for column in self.columns:
             values = frame[column.name]
             if isinstance(column, Categorical):
-                expected = level_keys(values).is_null().to_numpy() & column.missing
-                strange = (column.encode(values) == len(column.levels)) & ~expected
-                what = "are of a rare, new or missing category"
+                present = level_keys(values).is_not_null().to_numpy()
+                odd = present & (column.encode(values) == len(column.levels))
+                unlike |= odd & (not column.missing)
+                what = "a rare or new category, taken as missing"
             else:
                 frame = frame.with_columns(values := numbers(values, "The input"))
-                within = values.is_between(column.quantiles[0], column.quantiles[-1])
-                strange = ~within.fill_null(column.missing).to_numpy()
-                what = "are missing or outside the range seen in training"
-            if strange.any():
-                log.warning("Column '%s': %d values %s.", column.name, strange.sum(), what)
-        return self.matrix(frame)
+                present = values.is_not_null().to_numpy()
+                low, high = column.quantiles[0], column.quantiles[-1]
+                odd = np.abs(values.to_numpy() - (low + high) / 2) > 0.75 * (high - low)
+                unlike |= odd
+                what = "a value far outside the training range; check its unit"
+            gaps = ~present & (not column.missing)
+            for rows, words in ((odd, what), (gaps, "no value, unlike all training patients")):
+                if rows.any():
+                    log.warning("Column '%s': %d rows have %s.", column.name, rows.sum(), words)
+        return self.matrix(frame), unlike
 
     def table(self) -> pl.DataFrame:
         return pl.DataFrame({"json": [self.model_dump_json()]})

@@ -27,6 +27,11 @@ class Tree(NamedTuple):
     value: Array
 
 
+def outputs(y: Array) -> int:
+    """The number of columns of scores."""
+    return int(y.max()) + 1 if y.dtype.kind == "i" else 1
+
+
 def linear(coefficients: Array, intercept: Array) -> Tensors:
     return {"coefficients": coefficients, "intercept": intercept}
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from omoptwin.learners.stacking import member_names
+from omoptwin.learners.stored import Tensors
 from omoptwin.metrics import prediction
 from omoptwin.metrics.fidelity import Array
 from omoptwin.metrics.prediction import Score
@@ -73,9 +75,6 @@ class Repeat(NamedTuple):
     folds: Array
     models: Mapping[str, Array]
     """Each patient's class probabilities, or one column with a continuous outcome."""
-
-    def table(self, index: int = 0) -> pl.DataFrame:
-        return pl.DataFrame({"fold": self.folds, **self.models}).with_columns(repeat=index)
 
 
 def read_repeats(table: pl.DataFrame) -> list[Repeat]:
@@ -207,3 +206,7 @@ def record_predictions(
         findings.check(CALIBRATION, float(np.max([slope.low - 1, 1 - slope.high, 0])))
     if classes:
         findings.check(SKILL, scores["brier_skill"].value)
+
+
+def record_weights(findings: Findings, stack: Tensors) -> None:
+    findings.add("stack_weight", member_names(stack), stack["stack/weights"])  # type: ignore[arg-type]

@@ -16,12 +16,19 @@ from omoptwin.studies.steps import Dataset
 
 KEY = "(key)"
 """The id, or where there is none a hash of the features. Splits and the rows' order follow it."""
+ROW = "(row)"
+"""Without an id: the number of the row in the input."""
 COHORT_ID = "person_id"
 MAX_PATIENTS = 5_000_000
 
 
 def id_column(settings: Patients, rows: pl.DataFrame) -> str | None:
     return settings.id or (COHORT_ID if COHORT_ID in rows.columns else None)
+
+
+def id_table(settings: Patients, rows: pl.DataFrame) -> pl.DataFrame:
+    """The id's name, for `train` to put in the model."""
+    return pl.DataFrame({"name": [id_column(settings, rows)]}, {"name": pl.String})
 
 
 def _feature_names(settings: Patients, data: Dataset, notes: Attrition) -> list[str]:
@@ -49,7 +56,7 @@ def _keyed_by_content(rows: pl.DataFrame, features: list[str]) -> pl.DataFrame:
     """Patients with equal features are numbered, so that each has a key of their own."""
     cells = [level_keys(rows[name]).fill_null("") for name in sorted(features)]
     rows = rows.with_columns(pl.concat_str(cells, separator="\t").alias(KEY))
-    rows = rows.sort(KEY, pl.exclude(KEY))
+    rows = rows.with_row_index(ROW, offset=1).sort(KEY, pl.exclude(KEY, ROW))
     texts = rows.select(pl.format("{} {}", KEY, pl.int_range(pl.len()).over(KEY))).to_series()
     keys = [blake2b(text.encode(), digest_size=8).hexdigest() for text in texts]
     return rows.with_columns(pl.Series(KEY, keys))

@@ -1,0 +1,218 @@
+"""Targets of the `labels` study: python benchmarks/labels.py [PART ...].
+
+Parts: diabetes130, mi_complications, ist, clusters, graph, fit, scale, memory.
+"""
+
+import os
+import resource
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from scipy.special import softmax
+from sklearn.neighbors import kneighbors_graph
+from treatments import mi_settings, show
+
+from omoptwin.attrition import Attrition
+from omoptwin.config.base import Run
+from omoptwin.config.labels import Labels
+from omoptwin.demo.planted import clustered_charts
+from omoptwin.learners.stacking import score_stack
+from omoptwin.metrics.prediction import auc
+from omoptwin.report.scores import Repeat, best_supervised
+from omoptwin.sources.table import read_table
+from omoptwin.splits import split
+from omoptwin.studies.labels import plans
+from omoptwin.studies.labels.charts import Charts
+from omoptwin.studies.labels.comparators import COMPARATORS
+from omoptwin.studies.labels.curves import first_of_each_class
+from omoptwin.studies.labels.fitting import classify, fit_networks
+from omoptwin.studies.labels.graph import graph, link
+from omoptwin.studies.labels.links import Links
+from omoptwin.studies.labels.models import Population
+from omoptwin.studies.labels.prepare import prepare
+from omoptwin.studies.steps import Dataset
+
+RUN, NEIGHBOURS, DRAWS = Run(device="cpu"), 30, 5
+MODELS = ["default", "paper", "no_adversary", "network", "baseline"]
+DEAD_OR_HOSPICE = [11, 13, 14, 19, 20, 21]
+
+
+def read(name):
+    return read_table(Path(os.environ["OMOPTWIN_DATA"]) / name)
+
+
+def diabetes130():
+    stays = read("treatments/diabetes130/diabetic_data.csv.gz").sort("encounter_id")
+    first = stays.unique("patient_nbr", keep="first", maintain_order=True)
+    rows = first.filter(~pl.col("discharge_disposition_id").is_in(DEAD_OR_HOSPICE))
+    rows = rows.drop("encounter_id").with_columns(pl.col("readmitted") == "<30")
+    codes = [name for name in rows.columns if name.endswith("_id") or name.startswith("diag_")]
+    types = dict.fromkeys(codes, "categorical")
+    return rows, {"id": "patient_nbr", "label": "readmitted", "types": types}
+
+
+def mi_complications():
+    rows = read("treatments/mi_complications/mi.csv").with_columns(pl.col("LET_IS") > 0)
+    return rows, {"id": "ID", "features": mi_settings()["features"], "label": "LET_IS"}
+
+
+def ist():
+    rows = read("trials/ist/ist.csv.gz").with_row_index("id")
+    features = "AGE SEX RSBP RDELAY RCONSC RSLEEP RATRIAL RCT RVISINF RHEP24 RASP3 RDEF* STYPE"
+    return rows, {"id": "id", "features": features.split(), "label": "DIED"}
+
+
+def clusters(count=3000):
+    return clustered_charts(count, 1), {"id": "id", "features": "x*", "label": "truth"}
+
+
+def prepared(rows, roles):
+    study = Labels(kind="labels", data="rows", **roles)
+    inputs = {"data": Dataset(rows, Attrition("").frame(), "rows")}
+    return study, prepare(study, inputs, RUN).training
+
+
+def population_of(rows, roles):
+    charts = Charts.of(prepared(rows, roles)[1])
+    index, links = link(charts.x, charts.in_graph, NEIGHBOURS, RUN.seed)
+    return Population(charts, links, RUN), index
+
+
+def some_labels(population, rate, draw):
+    y = population.charts.y
+    return population.labelled(
+        first_of_each_class(y, np.random.default_rng(draw).random(len(y)), rate)
+    )
+
+
+def rates(source):
+    """A fifth of the patients are new: in no graph, encoding or validation."""
+    rows, roles = source()
+    held = split(rows[roles["id"]], RUN.seed, validation=0, test=0.2) == "test"
+    (population, index), test = population_of(rows.filter(~held), roles), rows.filter(held)
+    charts = population.charts
+    x, y = charts.encoding.matrix(test), charts.label.encode(test[roles["label"]])
+    links = Links.jaccard(index.search(x, NEIGHBOURS), population.links.neighbours[charts.in_graph])
+    network = partial(classify, inputs=population.space.inputs(x, links))
+    paper_inputs = population.paper_space.paper_inputs(x, links)
+
+    def aucs(known):
+        fits = population.fit_default(known, ablate=True)[0]
+        validation = Repeat(known.folds, {name: softmax(f.held_out, 1) for name, f in fits.items()})
+        everyone = np.ones(len(known.y), bool)
+        fits["baseline"] = fits[best_supervised(known.y, validation, everyone)]
+        scores = {n: score_stack(fits[n].models[-1], x, network) for n in MODELS if n in fits}
+        plan, ground = plans.paper_plan(RUN.effort), population.paper_ground
+        paper = fit_networks(plan, ground, known.rows, known.y, [everyone], population.rng())
+        scores["paper"] = classify(paper.paths[0][-1], paper_inputs)
+        return [auc(y, softmax(scores[name], 1)).value for name in MODELS]
+
+    def line(rate):
+        mean = np.mean([aucs(some_labels(population, rate, draw)) for draw in range(DRAWS)], 0)
+        return f"{rate:.0%}", *(f"{m:.3f} ({m - mean[-1]:+.3f})" for m in mean[:-1]), mean[-1]
+
+    targets = {
+        "diabetes130": "`default` at least -0.005, and at least 0.64 at 10%; for reference, "
+        "logistic 0.618 and forest 0.630 at 10%, and 0.667 with all labels",
+        "clusters": "`network` clearly above the baseline",
+    }
+    show(
+        f"{source.__name__}, test AUC and its paired difference from the baseline, mean of {DRAWS} "
+        f"label draws (target: {targets.get(source.__name__, '`default` at least -0.005')})",
+        ["Labels", *MODELS],
+        map(line, (0.05, 0.1, 0.25)),
+    )
+
+
+def graph_speed():
+    x = Charts.of(prepared(*diabetes130())[1]).x
+    start = time.perf_counter()
+    index, links = link(x, np.ones(len(x), bool), NEIGHBOURS, RUN.seed)
+    links.symmetric()
+    ours, start = time.perf_counter() - start, time.perf_counter()
+    exact = kneighbors_graph(x, NEIGHBOURS, n_jobs=-1)
+    for rows in np.array_split(np.arange(len(x)), 20):
+        weights = (exact[rows] @ exact.T).multiply(exact[rows])
+        weights.data /= 2 * NEIGHBOURS - weights.data
+    theirs = time.perf_counter() - start
+    recall = index.recall(links.neighbours, np.random.default_rng(0))
+    show(
+        f"The graph of diabetes130, {len(x):,} x {x.shape[1]} (targets: 2 times as fast, recall 0.95)",
+        ["Ours, s", "scikit-learn, s", "Times as fast", "Recall"],
+        [(f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.1f}", recall)],
+    )
+
+
+def _measured(task, *arguments):
+    start = time.perf_counter()
+    result = task(*arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return f"{time.perf_counter() - start:.0f}", f"{peak:.2f}", *(result or ())
+
+
+def measured(task, *arguments):
+    """Seconds and peak GB, in a process of its own."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_measured, task, *arguments).result()
+
+
+def _one_fit():
+    population = population_of(*diabetes130())[0]
+    population.fit_default(some_labels(population, 0.1, 0))
+
+
+def fit():
+    show(
+        "diabetes130: the graph, LINE, one `default` fit and the baselines (targets: 360 s, 3 GB)",
+        ["Seconds", "GB"],
+        [measured(_one_fit)],
+    )
+
+
+def _one_graph(count):
+    return [graph(*prepared(*clusters(count)), RUN)["search"].item()]
+
+
+def scale():
+    show(
+        "The graph of simulated patients (targets: 4 GB at 500,000, and near-linear time)",
+        ["Patients", "Seconds", "GB", "Recall"],
+        ((f"{count:,}", *measured(_one_graph, count)) for count in (50_000, 150_000, 500_000)),
+    )
+
+
+def _one_model(name, count):
+    population = population_of(*clusters(count))[0]
+    known = some_labels(population, 0.1, 0)
+    if name == "default":
+        population.fit_default(known)
+    elif name == "paper":
+        population.score_paper(known, known.rows)
+    else:
+        COMPARATORS[name](population, known.rows, known.y, known.rows)
+
+
+def memory():
+    names = ["default", "paper", "propagation", "gcn"]
+    show(
+        "Peak GB against size, with the graph and the libraries",
+        ["Patients", *names],
+        (
+            (f"{n:,}", *(measured(_one_model, m, n)[1] for m in names))
+            for n in (2000, 20_000, 100_000)
+        ),
+    )
+
+
+if __name__ == "__main__":
+    sources = (diabetes130, mi_complications, ist, clusters)
+    parts = {source.__name__: partial(rates, source) for source in sources}
+    parts |= {"graph": graph_speed, "fit": fit, "scale": scale, "memory": memory}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

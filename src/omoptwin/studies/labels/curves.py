@@ -1,0 +1,90 @@
+"""How the models fare with fewer labels. Each set of labels holds the smaller ones."""
+
+import numpy as np
+import polars as pl
+from scipy.special import softmax
+
+from omoptwin.metrics.fidelity import Array
+from omoptwin.metrics.prediction import Score, auc
+from omoptwin.splits import position
+from omoptwin.studies.labels.comparators import COMPARATORS
+from omoptwin.studies.labels.models import Labelled, Population
+
+RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
+DRAWS = 3
+FEWEST = 3
+"""Labels of each class that a fit needs."""
+SCHEMA = pl.Schema(
+    {"metric": pl.String, "model": pl.String}
+    | dict.fromkeys(["x", "value", "low", "high"], pl.Float64)
+    | {"people": pl.Int64}
+)
+Point = tuple[str, str, float, float, float, float, int]
+
+
+def first_of_each_class(y: Array, place: Array, share: float) -> Array:
+    """Marks that share of each class's rows, those with the lowest `place`."""
+    chosen = np.zeros(len(y), bool)
+    for rows in (np.flatnonzero(y == code) for code in np.unique(y)):
+        chosen[rows[place[rows].argsort()[: round(share * len(rows))]]] = True
+    return chosen
+
+
+def _place(population: Population, draw: int) -> Array:
+    charts = population.charts
+    return position(charts.keys.gather(charts.labelled), population.run.seed + 2**34 + draw)
+
+
+def _enough(y: Array, chosen: Array) -> bool:
+    return bool(np.bincount(y[chosen], minlength=y.max() + 1).min() >= FEWEST)
+
+
+def _point(metric: str, model: str, x: float, score: Score, y: Array) -> Point:
+    return metric, model, x, score.value, score.low, score.high, np.bincount(y).min()
+
+
+def learning_curve(population: Population, known: Labelled, held_out: Array) -> list[Point]:
+    """`default` with a quarter and a half of the labels that gave `held_out`, and with those.
+
+    All three are scored on the same charts: those that the first two were not given.
+    """
+    y, place, used = known.y, _place(population, 0), 1 - 1 / (known.folds.max() + 1)
+    subsets = [first_of_each_class(y, place, used / part) for part in (4, 2)]
+    test = ~subsets[-1]
+    curve = {round(used * len(y)): held_out[test]}
+    for chosen in (chosen for chosen in subsets if _enough(y, chosen)):
+        model = population.fit_default(population.labelled(chosen, 3))[0]["default"].models[-1]
+        curve[int(chosen.sum())] = population.score(model, known.rows[test])
+    scores = {x: auc(y[test], softmax(curve[x], 1), known.folds[test]) for x in sorted(curve)}
+    points = [_point("learning_curve", "default", x, s, y[test]) for x, s in scores.items()]
+    if len(scores) > 1:
+        *_, half, whole = scores.values()
+        points.append(_point("last_doubling", "default", max(scores), whole - half, y[test]))
+    return points
+
+
+def _scores_at(population: Population, known: Labelled, query: Array) -> dict[str, Array]:
+    fits = population.fit_default(known)[0]
+    scores = {name: population.score(fit.models[-1], query) for name, fit in fits.items()}
+    if population.run.compare:
+        scores["paper"] = population.score_paper(known, query)
+        scores |= {n: fit(population, known.rows, known.y, query) for n, fit in COMPARATORS.items()}
+    return scores
+
+
+def label_rates(population: Population) -> list[Point]:
+    """The paper's sweep, as far as the labels reach. A fifth of them are the test charts."""
+    everyone, points = population.labelled(folds=5), []
+    y, test = everyone.y, everyone.folds == 0
+    for rate in RATES:
+        share, found = rate * len(population.charts.x) / len(y), []
+        for draw in range(DRAWS if share <= 1 else 0):
+            chosen = np.zeros(len(y), bool)
+            chosen[~test] = first_of_each_class(y[~test], _place(population, draw)[~test], share)
+            if _enough(y, chosen):
+                scores = _scores_at(population, population.labelled(chosen), everyone.rows[test])
+                found.append({name: auc(y[test], softmax(s, 1)) for name, s in scores.items()})
+        for name in found[0] if found else ():
+            mean = Score.average([one[name] for one in found])
+            points.append(_point("label_rate", name, 100 * rate, mean, y[test]))
+    return points

@@ -1,0 +1,111 @@
+"""Fits each model to a set of labels. What needs no label is made once, for all such sets."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from omoptwin.config.base import Run
+from omoptwin.learners.baselines import TREES, fit_baselines
+from omoptwin.learners.crossfit import FOLDS, Fit, assign_folds, in_order, select, training_rows
+from omoptwin.learners.stacking import combine, score_stack
+from omoptwin.learners.stored import Tensors
+from omoptwin.metrics.fidelity import Array
+from omoptwin.nn.training import generator
+from omoptwin.studies.labels import plans
+from omoptwin.studies.labels.charts import Charts
+from omoptwin.studies.labels.fitting import Ground, Networks, Plan, classify, fit_networks, pretrain
+from omoptwin.studies.labels.line import line
+from omoptwin.studies.labels.links import Links
+from omoptwin.studies.labels.space import Space, layout_of
+
+
+class Labelled(NamedTuple):
+    rows: Array
+    y: Array
+    folds: Array
+
+
+@dataclass(frozen=True)
+class Population:
+    charts: Charts
+    links: Links
+    run: Run
+
+    def rng(self) -> torch.Generator:
+        return generator(self.run.seed, self.run.device)
+
+    def _space(self, size: int) -> Space:
+        in_graph = self.charts.in_graph
+        graph = self.links.among(in_graph).symmetric().tocoo()
+        edges, steps = (graph.row, graph.col, graph.data), plans.LINE_STEPS[self.run.effort]
+        return Space(self.charts.x[in_graph], line(edges, graph.shape[0], size, steps, self.rng()))
+
+    @cached_property
+    def space(self) -> Space:
+        return self._space(plans.LINE_SIZE)
+
+    @cached_property
+    def paper_space(self) -> Space:
+        return self._space(plans.paper_line_size(self.charts.encoding.width, self.run.effort))
+
+    def _ground(self, inputs: Array) -> Ground:
+        encoding, nodes = self.charts.encoding, np.flatnonzero(self.charts.in_graph)
+        return Ground(inputs, encoding.width, nodes, layout_of(encoding, inputs.shape[1]), {})
+
+    @cached_property
+    def ground(self) -> Ground:
+        ground = self._ground(self.space.inputs(self.charts.x, self.links))
+        rows, steps = ground.inputs[ground.unlabelled], plans.GENERATOR_STEPS[self.run.effort]
+        return ground._replace(start=pretrain(rows, ground.layout, steps, self.rng()))
+
+    @cached_property
+    def paper_ground(self) -> Ground:
+        charts = self.charts
+        return self._ground(self.paper_space.paper_inputs(charts.x, self.links, charts.in_graph))
+
+    def labelled(self, chosen: Array | slice = slice(None), folds: int | None = None) -> Labelled:
+        """Some of the labelled charts, in folds."""
+        rows, y = self.charts.labelled[chosen], self.charts.y[chosen]
+        few = len(y) >= plans.MANY_LABELS or self.run.effort == "quick"
+        count = folds or (3 if few else FOLDS)
+        return Labelled(
+            rows, y, assign_folds(self.charts.keys.gather(rows), y, self.run.seed, count)
+        )
+
+    def fit_network(self, plan: Plan, known: Labelled) -> tuple[Fit, Networks]:
+        ground, (rows, y, folds) = self.ground if plan.extended else self.paper_ground, known
+        networks = fit_networks(plan, ground, rows, y, training_rows(folds), self.rng())
+        parts = [
+            np.stack([classify(model, ground.inputs[rows[folds == fold]]) for model in path])
+            for fold, path in enumerate(networks.paths[:-1])
+        ]
+        return select(networks.paths, in_order(parts, folds), y, folds), networks
+
+    def fit_default(
+        self, known: Labelled, *, ablate: bool = False
+    ) -> tuple[dict[str, Fit], Networks]:
+        """`default` and each of its members; with `ablate`, also `no_adversary`."""
+        (rows, y, folds), run = known, self.run
+        baselines = fit_baselines(self.charts.x[rows], y, folds, TREES[run.effort], run.seed)
+        plan = plans.default_plan(len(y), run.effort)
+        network, networks = self.fit_network(plan, known)
+        members = {"network": network, **baselines}
+        fits = {"default": combine(members, y, folds)}
+        if ablate:
+            plain = self.fit_network(plans.without_adversary(plan), known)[0]
+            fits["no_adversary"] = combine(members | {"network": plain}, y, folds)
+        return fits | {name: fit.named(name) for name, fit in members.items()}, networks
+
+    def score(self, model: Tensors, rows: Array) -> Array:
+        """By one of the models of `fit_default`."""
+        network = partial(classify, inputs=self.ground.inputs[rows])
+        return score_stack(model, self.charts.x[rows], network)
+
+    def score_paper(self, known: Labelled, rows: Array) -> Array:
+        """By the published model, trained on all of `known` and without validation."""
+        plan, everyone = plans.paper_plan(self.run.effort), [np.ones(len(known.y), bool)]
+        networks = fit_networks(plan, self.paper_ground, known.rows, known.y, everyone, self.rng())
+        return classify(networks.paths[0][-1], self.paper_ground.inputs[rows])

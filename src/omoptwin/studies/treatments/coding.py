@@ -1,0 +1,42 @@
+"""Treatments, outcomes and bands, from the ways in which tables spell them."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from omoptwin.errors import InputError, suggest
+from omoptwin.nn.columns import FEW_VALUES, level_keys
+from omoptwin.sources.table import numbers
+
+YES, NO = {"1", "yes", "y", "t"}, {"0", "no", "n", "f"}
+
+
+def keys_of(values: Sequence[str]) -> set[str]:
+    return set(level_keys(pl.Series(values, dtype=pl.String)))
+
+
+def choices(found: set[str]) -> str:
+    """Many values may be a patient's own, and are not shown."""
+    return suggest("", sorted(found)) if len(found) <= FEW_VALUES else ""
+
+
+def treated(column: pl.Series, untreated_values: Sequence[str], origin: str) -> pl.Series:
+    """Boolean, and null where the cell is empty."""
+    keys = level_keys(column)
+    if not untreated_values and not (found := set(keys.drop_nulls())) <= YES | NO:
+        raise InputError(
+            f"{origin}: treatment '{column.name}' is not 0 and 1, or no and yes. Say under "
+            f"'untreated_values' which values mean that it was not given. {choices(found)}"
+        )
+    return ~keys.is_in(NO | keys_of(untreated_values))
+
+
+def banded(
+    frame: pl.DataFrame, ranges: Mapping[str, tuple[float, float]], origin: str
+) -> pl.DataFrame:
+    """Both ends of a range are normal."""
+    for name, (low, high) in ranges.items():
+        values = numbers(frame[name], origin)
+        band = (values >= low).cast(pl.UInt32) + (values > high).cast(pl.UInt32)
+        frame = frame.with_columns(pl.Series(name, ["low", "normal", "high"]).gather(band))
+    return frame

@@ -1,0 +1,42 @@
+"""The settings of the two networks: ours, and the one published."""
+
+from math import ceil
+
+from omoptwin.studies.treatments.fitting import Plan
+from omoptwin.studies.treatments.network import Shape
+
+
+def default_plan(patients: int, features: int, treatments: int, effort: str) -> Plan:
+    large = patients > 5000
+    steps = {"quick": 60, "standard": 400, "full": 1000}[effort] * (1 + large)
+    # Priors, and so weaker for each patient the more there are.
+    penalties = [5.0] if effort == "quick" else [1.5, 5.0, 15.0]
+    return Plan(
+        Shape(features, treatments, 32 if large else 16, extended=True),
+        steps,
+        batch=256 if large else 128,
+        rate=0.02,
+        alpha=0.01,
+        beta=0.01,
+        penalties=[penalty / patients for penalty in penalties],
+    )
+
+
+def paper_plan(patients: int, features: int, treatments: int, effort: str) -> Plan:
+    """The rate is the one that the authors configured, and the penalties are from their grid.
+
+    Below `full`, about a tenth of their epochs are run at ten times that rate.
+    """
+    epoch = ceil(0.8 * patients / 256)
+    steps = {"quick": 60, "standard": min(max(100 * epoch, 400), 2000), "full": 1000 * epoch}[
+        effort
+    ]
+    return Plan(
+        Shape(features, treatments, max(features // 2, 1), extended=False),
+        steps,
+        batch=256,
+        rate=1e-3 if effort == "full" else 1e-2,
+        alpha=1.0,
+        beta=10.0,
+        penalties=[1e-4, 1e-2],
+    )
