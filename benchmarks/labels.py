@@ -143,7 +143,7 @@ def graph_speed():
     theirs = time.perf_counter() - start
     recall = index.recall(links.neighbours, np.random.default_rng(0))
     show(
-        f"The graph of diabetes130, {len(x):,} x {x.shape[1]} (targets: 2 times as fast, recall 0.95)",
+        f"The graph of diabetes130, {len(x):,} x {x.shape[1]} (targets: 2 times, recall 0.95)",
         ["Ours, s", "scikit-learn, s", "Times as fast", "Recall"],
         [(f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.1f}", recall)],
     )

@@ -20,9 +20,11 @@ DASHES = ["solid", "dash", "dot", "dashdot", "longdash"]
 Labels = Mapping[str, str]
 
 
-def number(value: float | None, percent: bool = False) -> str:
+def number(value: float | None, percent: bool = False, decimals: int | None = None) -> str:
     if value is None:
         return "n/a"
+    if decimals is not None:
+        return f"{value:z.{decimals}f}"
     if percent:
         return f"{value:.1%}"
     if abs(value) >= 1000 or value == round(value):
@@ -30,11 +32,11 @@ def number(value: float | None, percent: bool = False) -> str:
     return f"{value:.3g}" if abs(value) < 0.01 else f"{value:#.3g}".rstrip(".")
 
 
-def estimate(row: Mapping[str, Any], percent: bool = False) -> str:
+def estimate(row: Mapping[str, Any], percent: bool = False, decimals: int | None = None) -> str:
     """A figure in words, such as "0.68 (0.53 to 0.87)"."""
     if row["masked"]:
         return "masked"
-    value, low, high = (number(row[key], percent) for key in ("value", "low", "high"))
+    value, low, high = (number(row[key], percent, decimals) for key in ("value", "low", "high"))
     return value if row["low"] is None else f"{value} ({low} to {high})"
 
 
@@ -180,6 +182,7 @@ def table(
     corner: str = "",
     labels: Labels | None = None,
     percent: frozenset[str] | set[str] = frozenset(),
+    decimals: int | None = None,
 ) -> Table | None:
     """Figures by two of their columns. `labels` rewords names; `percent` lists metrics."""
     if rows.is_empty():
@@ -187,7 +190,7 @@ def table(
     words = labels or {}
     names, heads = (rows[key].unique(maintain_order=True).to_list() for key in (down, across))
     cells = {
-        (row[down], row[across]): estimate(row, row["metric"] in percent)
+        (row[down], row[across]): estimate(row, row["metric"] in percent, decimals)
         for row in rows.iter_rows(named=True)
     }
     return Table(

@@ -7,6 +7,7 @@ import polars as pl
 
 from omoptwin.report import charts
 from omoptwin.report.page import Figures, Section, Table
+from omoptwin.report.scores import SUPERVISED
 
 SCORES = {
     "auc": "AUC",
@@ -52,15 +53,17 @@ def with_diagonal(figure: go.Figure | None, ends: Sequence[float] = (0, 1)) -> g
 
 def _scores(figures: Figures, labels: dict[str, str]) -> Table | None:
     rows = pl.concat([figures.rows(metric) for metric in labels])
-    return charts.table(worded(rows), "model", "metric", corner="Model", labels=labels)
+    return charts.table(worded(rows), "model", "metric", corner="Model", labels=labels, decimals=3)
 
 
 def performance_sentence(figures: Figures) -> str:
     metric = "auc" if figures.rows("auc").height else "r_squared"
-    ours, theirs = (figures.one(metric, model=model) for model in ("default", "baseline"))
+    ours = charts.estimate(figures.one(metric, model="default"), decimals=3)
+    simple = [figures.one(metric, model=model)["value"] for model in SUPERVISED]
+    best = charts.number(None if None in simple else max(simple), decimals=3)
     return (
-        f"On patients it has not seen, the model's {SCORES[metric]} is {charts.estimate(ours)}; "
-        f"the best simple learner's is {charts.estimate({**theirs, 'low': None})}."
+        f"In cross-validation the model's {SCORES[metric]} is {ours}; "
+        f"the best simple learner's is {best}."
     )
 
 
@@ -81,7 +84,8 @@ def prediction_sections(figures: Figures) -> list[Section]:
             "Prediction",
             "Cross-validated, with 95% intervals. The default model stacks the network with "
             "regression, a forest and boosting. The baseline is, in each fold, the one of those "
-            "three that did best in the other folds. Differences from it are paired.",
+            "three that did best in the other folds. Differences from it are paired. "
+            "Where the three are close, that choice is luck: compare with each of them too.",
             [
                 _scores(figures, SCORES),
                 with_diagonal(charts.lines(roc, "False positive rate", "Sensitivity", by=by)),

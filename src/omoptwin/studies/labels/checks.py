@@ -30,6 +30,6 @@ ASSOCIATIONS = Rule(
     0.6,
     0.25,
     "Generated rows keep the real rows' clear correlations.",
-    "Generated rows lose much of the real rows' clear correlations.",
+    "Generated rows lose, or exaggerate, much of the real rows' clear correlations.",
     higher_is_better=True,
 )

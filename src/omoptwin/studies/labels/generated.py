@@ -128,4 +128,4 @@ def record_generated(
             findings.check(checks.PREVALENCE, max(gaps.max(), 0))
             # Without a clear correlation there is none to lose.
             if not np.isnan(kept):
-                findings.check(checks.ASSOCIATIONS, kept)
+                findings.check(checks.ASSOCIATIONS, min(kept, 2 - kept))

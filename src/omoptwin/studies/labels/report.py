@@ -35,7 +35,7 @@ def _advice(figures: Figures) -> str:
         advice = "More labels are likely to help"
     else:
         advice = "It is unclear whether more labels would help"
-    return f"{advice}: the last doubling changed the AUC by {charts.estimate(gain)}."
+    return f"{advice}: the last doubling changed the AUC by {charts.estimate(gain, decimals=3)}."
 
 
 def _against(rows: pl.DataFrame, reference: str, measure: str) -> go.Figure | None:
@@ -73,7 +73,7 @@ def _generator_sections(figures: Figures) -> list[Section]:
             [
                 _against(figures.rows("dimension_probability"), "training", "Frequency"),
                 _against(figures.rows("dimension_prediction"), "real", "F1"),
-                charts.table(figures.rows(*kept), "metric", "model", labels=kept),
+                charts.table(figures.rows(*kept), "metric", "model", labels=kept, decimals=2),
             ],
         ),
         charts.audit_section(figures),
@@ -109,7 +109,7 @@ def _gap_sections(figures: Figures) -> list[Section]:
             f"Density gap ({model})",
             "The classifier's last layer as a t-SNE map, from the start of training (top) to its "
             "end. Classes should move apart. The paper's generator aims at the gap between them; "
-            "ours imitates real rows. Compare maps within a line only. Blank cells are masked.",
+            "ours imitates real rows. Compare maps within a line only. Grey cells are masked.",
             [charts.maps(rows, by="subset", columns=rows["subset"].n_unique() // 3 or 1)],
         )
         for (model,), rows in figures.rows("density_gap")
@@ -131,9 +131,9 @@ def report(settings: Labels, figures: Figures) -> Page:
         *prediction_sections(figures),
         Section(
             "Would more labels help?",
-            "The model with a quarter and a half of its labels, and with all, scored on the same "
-            "charts. While the curve rises, label more: to_label.parquet ranks the charts that "
-            "the model doubts most, spread over the graph.",
+            "The cross-validated model, and the same with a half and a quarter of its labels, on "
+            "the same charts. While the curve rises, label more: to_label.parquet ranks the "
+            "charts that the model doubts most, spread over the graph.",
             [
                 _advice(figures),
                 curve and curve.update_traces(mode="lines+markers", selector={"name": "default"}),

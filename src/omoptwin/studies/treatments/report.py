@@ -21,16 +21,27 @@ LIMITS = [
 ]
 
 
+def _decimals(figures: Figures) -> int | None:
+    """A difference in risk has three; one in the outcome's own unit, as many as it needs."""
+    return 3 if figures.facts["outcome"] == "binary" else None
+
+
 def _effects_table(settings: Treatments, figures: Figures) -> Table:
-    def cell(metric: str, name: str, model: str = "real", *, percent: bool = False) -> str:
-        return charts.estimate(figures.one(metric, model=model, item=name), percent)
+    def cell(metric: str, name: str, *, percent: bool = False) -> str:
+        return charts.estimate(figures.one(metric, item=name), percent)
+
+    def difference(metric: str, name: str, model: str) -> str:
+        row = figures.one(metric, model=model, item=name)
+        return charts.estimate(row, decimals=_decimals(figures))
 
     rows = [
         [
             name,
             cell("treated", name, percent=True),
-            cell("crude_difference", name),
-            "withheld" if f"withheld {name}" in figures.facts else cell("effect", name, "default"),
+            difference("crude_difference", name, "real"),
+            "withheld"
+            if f"withheld {name}" in figures.facts
+            else difference("effect", name, "default"),
             cell("supported", name, percent=True),
             cell("effective_size", name),
         ]
@@ -54,7 +65,8 @@ def _effects_chart(figures: Figures, unit: str) -> go.Figure | None:
         pl.col("item").is_in(adjusted["item"].implode())
     )
     rows = pl.concat([adjusted, crude.with_columns(model=pl.lit("unadjusted"))])
-    return charts.dots(rows, f"With minus without, {unit}", reference=0)
+    figure = charts.dots(rows, f"With minus without, {unit}", reference=0)
+    return figure and figure.update_traces(name="adjusted", selector={"name": "default"})
 
 
 def _overlap(figures: Figures) -> list[Block | None]:
@@ -95,7 +107,7 @@ def _answer(figures: Figures, unit: str) -> str:
         return "No treatment's effect can be estimated from these patients."
     clearest = effects.sort(-pl.col("value").abs() / (pl.col("high") - pl.col("low")))
     named = "; ".join(
-        f"{row['item']} {charts.estimate(row)}"
+        f"{row['item']} {charts.estimate(row, decimals=_decimals(figures))}"
         for row in clearest.head(NAMED_IN_ANSWER).iter_rows(named=True)
     )
     which = "The clearest adjusted" if effects.height > NAMED_IN_ANSWER else "Adjusted"
@@ -132,7 +144,12 @@ def report(settings: Treatments, figures: Figures) -> Page:
             "arises by chance, and from the risks themselves differing.",
             [
                 charts.table(
-                    pl.concat([means, thirds]), "item", "subset", corner="Treatment", labels=labels
+                    pl.concat([means, thirds]),
+                    "item",
+                    "subset",
+                    corner="Treatment",
+                    labels=labels,
+                    decimals=_decimals(figures),
                 )
             ],
         ),
@@ -171,4 +188,4 @@ def report(settings: Treatments, figures: Figures) -> Page:
     if left_out := figures.facts["unrecorded"]:
         limits.insert(1, f"Too often missing, and so not adjusted for: {left_out}.")
     answer = f"{_answer(figures, unit)} {performance_sentence(figures)}"
-    return Page(f"What '{outcome}' follows these treatments?", answer, sections, limits)
+    return Page(f"How do these treatments bear on '{outcome}'?", answer, sections, limits)

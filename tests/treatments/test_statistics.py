@@ -1,0 +1,78 @@
+import numpy as np
+import polars as pl
+import pytest
+from scipy import stats
+from scipy.special import expit
+
+from omoptwin.metrics.balance import characteristics
+from omoptwin.nn.columns import fit_columns
+from omoptwin.report.findings import Findings
+from omoptwin.report.masking import mask_figures
+from omoptwin.studies.treatments import effects
+from omoptwin.studies.treatments.effects import Comparison
+from omoptwin.studies.treatments.table_one import record_table_one
+
+
+def test_doubly_robust_worked_example():
+    given, chance = np.array([1, 1, 0, 0, 1], bool), np.array([0.5, 0.25, 0.5, 0.75, 0.999])
+    y, predicted, switched = np.array([[3, 6, 1, 2, 99], [2, 4, 2, 2, 0], [1, 1, 4, 4, 0.0]])
+    # The fifth is never seen untreated. The model says 2; residuals add 10/6 and 2/6.
+    found = Comparison(given, chance).doubly_robust(y, predicted, switched)
+    assert found.value == pytest.approx(4.0)
+
+
+@pytest.mark.parametrize("wrong", ["outcome", "propensity"])
+def test_one_right_model_suffices_and_intervals_cover(wrong):
+    covered = []
+    for seed in range(200):
+        rng = np.random.default_rng(seed)
+        x = rng.uniform(-2, 2, 500)
+        given = rng.random(500) < expit(x)
+        y, right = given + x + rng.normal(size=500), wrong == "propensity"
+        comparison = Comparison(given, np.full(500, 0.5) if right else expit(x))
+        found = comparison.doubly_robust(y, (given + x) * right, (~given + x) * right)
+        covered.append(found.low < 1 < found.high)
+        assert effects.crude_difference(given, y).low > 1
+    assert 0.91 <= np.mean(covered) < 1
+
+
+def test_imbalance_sees_wrong_weights_only():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3000, 20))
+    given = rng.random(3000) < expit(x[:, 0])
+    assert Comparison(given, expit(x[:, 0])).imbalance(x) < 0.05
+    assert Comparison(given, np.full(3000, 0.5)).imbalance(x) > 0.5
+
+
+def test_eff_is_the_rise_in_cross_entropy():
+    given, y = np.array([True, False]), np.array([1, 0])
+    eff = effects.reliance(given, y, np.array([0.8, 0.3]), np.array([0.4, 0.9]))
+    assert eff.value == pytest.approx(np.log(2) / 2)
+
+
+def test_table_one_against_scipy_and_masked():
+    rng, group = np.random.default_rng(0), np.arange(200) < 60
+    frame = pl.DataFrame(
+        {
+            "age": rng.normal(60, 9, 200),
+            "male": rng.random(200) < 0.4,
+            "rare": np.isin(range(200), [0, 1, 99]),
+        }
+    )
+    findings = Findings()
+    record_table_one(findings, characteristics(fit_columns(frame, {}), frame), group)
+    found, (age, male) = (
+        findings.tables()["figures"],
+        (frame[c].to_numpy() for c in ("age", "male")),
+    )
+    assert found.filter(metric="p_value")["value"].to_list() == pytest.approx(
+        [
+            stats.ttest_ind(age[group], age[~group], equal_var=False).pvalue,
+            stats.chi2_contingency(stats.contingency.crosstab(group, male).count).pvalue,
+            stats.fisher_exact([[2, 58], [1, 139]]).pvalue,
+        ]
+    )
+    assert found.filter(metric="sd", subset="with")["value"][0] == pytest.approx(
+        age[group].std(ddof=1)
+    )
+    assert mask_figures(found, 5).filter(item="rare: true")["value"].is_null().all()
