@@ -27,10 +27,11 @@ from omoptwin.report.masking import mask_figures
 from omoptwin.report.page import Figures
 from omoptwin.sources.table import read_table
 from omoptwin.studies.journeys.evaluate import evaluate
+from omoptwin.studies.journeys.fitting import DEFAULT, PAPER
 from omoptwin.studies.journeys.models import FOLDS
 from omoptwin.studies.journeys.prepare import prepare
 from omoptwin.studies.journeys.sample import sample
-from omoptwin.studies.journeys.train import DEFAULT, PAPER, Folds, train
+from omoptwin.studies.journeys.train import Folds, train
 from omoptwin.studies.journeys.twin import JourneysTwin
 from omoptwin.studies.steps import Dataset, Prepared
 
@@ -162,7 +163,7 @@ def quality(name: str, run: Run) -> None:
         return [words, target, *cells, "; ".join(others)]
 
     main, risks = name == "pbcseq", name != "paquid"
-    boosting = ("boosting:mape", "tuned boosting:mape", "median:mape")
+    boosting = ("tuned boosting", "boosting:mape_mean", "median:mape")
     rows = [
         line(
             "Boosted real-against-synthetic AUC", "detection_auc", "at most 0.65" * main, "copula"

@@ -8,14 +8,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from omoptwin.nn.columns import Continuous
+from omoptwin.config.base import Run
 from omoptwin.nn.training import generator
-from omoptwin.studies.journeys import train
+from omoptwin.studies.journeys.fitting import DEFAULT, PAPER
 from omoptwin.studies.journeys.gru import Bidirectional, Gru
 from omoptwin.studies.journeys.heads import Chain, Field, Layout
 from omoptwin.studies.journeys.models import score_table
 from omoptwin.studies.journeys.packing import Store
+from omoptwin.studies.journeys.scale import Scale
 from omoptwin.studies.journeys.shrinkage import SparseAdam
+from omoptwin.studies.journeys.train import Folds
 from omoptwin.studies.journeys.twin import JourneysTwin
 
 CPU = torch.device("cpu")
@@ -50,7 +52,7 @@ def test_the_discriminator_judges_a_visit_by_later_ones_too():
 
 
 def test_a_chain_draws_rows_as_often_as_its_likelihood_says():
-    column = Continuous.fit(pl.Series("x", [0] * 50 + [1] * 20 + [2] * 20 + [3] * 10))
+    column = Scale.fit(pl.Series("x", [0] * 50 + [1] * 20 + [2] * 20 + [3] * 10))
     layout, rng = Layout(1, [Field(0, True), Field(3, True)], CPU), generator(1)
     layout.table[0, :, 0] = torch.from_numpy(score_table(column))
     chain = Chain(layout, 0).requires_grad_(False)
@@ -74,11 +76,13 @@ def test_shrinkage_keeps_a_clear_weight_and_drops_those_within_the_noise():
     weight = torch.nn.Parameter(torch.zeros(1, 30))
     noise = torch.tensor([(64 / n) ** 0.5])
     adam = SparseAdam([weight], 0.02, (0.9, 0.99), average=0.97, z={weight: 3.0}, noise=noise)
-    for step in range(400):
+    for step in range(1500):
         rows = torch.randint(n, (64,), generator=rng)
-        adam.step((x[rows] @ weight[0] - y[rows]).square().mean()[None], 1 - step / 450)
+        adam.step((x[rows] @ weight[0] - y[rows]).square().mean()[None], 1 - step / 1600)
     plain = torch.linalg.lstsq(x, y[:, None]).solution[:, 0]
-    assert plain[0] - 4 / n**0.5 < adam.mean[0, 0] < plain[0]
+    # At the solution, the clear weight's score statistic is z, less what has faded.
+    score = x[:, 0] * (y - x @ adam.mean[0])
+    assert n**0.5 * score.mean() / score.std() == pytest.approx(2.3, abs=0.7)
     assert adam.mean[0, 1:].norm() < 0.15 * plain[1:].norm()
 
 
@@ -93,12 +97,12 @@ def planted(n, seed):
 @pytest.mark.parametrize("model", ["default", "paper"])
 def test_the_networks_alone_learn_a_planted_interaction(kit, model):
     recipe = {
-        "default": replace(train.DEFAULT["standard"], pretraining=200, joint=20),
-        "paper": replace(train.PAPER["standard"], width=16, pretraining=250, joint=200, rate=0.01),
+        "default": replace(DEFAULT["standard"], pretraining=200, joint=20),
+        "paper": replace(PAPER["standard"], width=16, pretraining=250, joint=200, rate=0.01),
     }[model]
     columns = {"static": ["a", "b"], "measures": ["y"], "dropout": None}
     settings, ready = kit.prepared(planted(2000, 0), **columns)
-    stack = train.Folds(settings, ready.training["visits"], train.Run(device="cpu"), [None])
+    stack = Folds(settings, ready.training["visits"], Run(device="cpu"), [None])
     twin = JourneysTwin(stack.clinicalgan(recipe, model)[0], {})
     journeys = twin.simulate(planted(500, 1).select("id", "a", "b"))
     truth = 3 * journeys["a"] * journeys["b"]
@@ -106,10 +110,10 @@ def test_the_networks_alone_learn_a_planted_interaction(kit, model):
     assert (journeys.group_by("id").len()["len"] == 3).mean() > 0.9
 
 
-@pytest.mark.parametrize("recipes", [train.DEFAULT, train.PAPER], ids=["default", "paper"])
+@pytest.mark.parametrize("recipes", [DEFAULT, PAPER], ids=["default", "paper"])
 def test_the_adversarial_and_auxiliary_losses_reach_the_generator(kit, recipes):
     settings, ready = kit.prepared(kit.trial(100, 0))
-    stack = train.Folds(settings, ready.training["visits"], train.Run(device="cpu"), [None])
+    stack = Folds(settings, ready.training["visits"], Run(device="cpu"), [None])
     recipe = replace(recipes["quick"], pretraining=10, joint=1)
     whole, again, *ablated = (
         stack.clinicalgan(replace(recipe, **change), "")[0].tensors

@@ -10,10 +10,11 @@ from omoptwin.metrics.bins import bin_of, round_edges
 from omoptwin.metrics.density import jensen_shannon, tsne_density
 from omoptwin.metrics.mixed import association_error, associations, correlation_ratio, theils_u
 from omoptwin.metrics.support import support
-from omoptwin.nn.columns import Categorical, Continuous
+from omoptwin.nn.columns import Categorical
 from omoptwin.studies.journeys import summaries
 from omoptwin.studies.journeys.coding import Cohort
 from omoptwin.studies.journeys.forecast import deviation, next_value
+from omoptwin.studies.journeys.scale import Scale
 from omoptwin.studies.journeys.scoring import ratio
 
 NAN = np.nan
@@ -87,7 +88,7 @@ def test_repeating_a_patients_visits_narrows_no_interval():
 def test_bands_of_a_perfect_forecast_cover_90_percent_once_ties_are_shared(zeros):
     rng = np.random.default_rng(0)
     values = np.where(rng.random((4000, 40)) < zeros, 0, rng.gamma(2, size=(4000, 40)).round(3))
-    column = Continuous.fit(pl.Series(values.ravel()))
+    column = Scale.fit(pl.Series(values.ravel()))
     scores = column.encode(pl.Series(values.ravel())).reshape(values.shape)
     bands = next_value(column, scores[:, 1:], scores[:, 0])
     assert bands["inside"].mean() == pytest.approx(0.9, abs=0.015)
@@ -97,7 +98,19 @@ def test_bands_of_a_perfect_forecast_cover_90_percent_once_ties_are_shared(zeros
 
 def test_deviation_is_in_standard_deviations():
     draws = 1 + 0.5 * norm.ppf(np.linspace(0.0005, 0.9995, 1000))[None]
-    score = Continuous.fit(pl.Series([0.0, 1]))
+    score = Scale.fit(pl.Series([0.0, 1]))
     assert deviation(score, draws, np.array([-0.5])) == pytest.approx(3, abs=0.02)
     category, draws = Categorical.fit(pl.Series(["a", "b"])), np.arange(1000)[None] // 950
     assert deviation(category, draws, np.array([1.0])) == pytest.approx(1.96, abs=0.02)
+
+
+def test_scores_are_true_far_into_a_skewed_tail():
+    scale = Scale.fit(pl.Series(np.exp(norm.ppf(np.linspace(1e-5, 1 - 1e-5, 50_000))).round(2)))
+    scores = np.array([2.6, 2.8, 3.0, 3.2])
+    assert scale.decode(scores).to_numpy() == pytest.approx(np.exp(scores), rel=0.02)
+    assert scale.encode(pl.Series(np.exp(scores))) == pytest.approx(scores, abs=0.02)
+
+
+def test_a_measure_with_few_values_gets_no_others():
+    scale = Scale.fit(pl.Series([0.0] * 70 + [0.5] * 20 + [1.0] * 10))
+    assert set(scale.decode(np.r_[np.linspace(-4, 4, 5000), NAN])) == {0, 0.5, 1, None}

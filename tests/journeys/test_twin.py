@@ -31,6 +31,8 @@ def test_new_patients_are_possible_ones(fitted):
     assert rows.select("id", "age", "arm").n_unique() == 1500
     for name in ("age", "marker", "score"):
         assert rows[name].is_between(real[name].min(), real[name].max()).all()
+    completed = rows.filter(status="completed").group_by(JOURNEY).len()["len"]
+    assert (completed == 6).mean() > 0.98
     assert rows["score"].is_null().mean() == pytest.approx(0.15, abs=0.03)
     assert rows.drop("score").null_count().sum_horizontal().item() == 0
 

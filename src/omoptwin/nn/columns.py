@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
@@ -34,6 +34,9 @@ def decimals(values: Floats) -> int:
 class Continuous(BaseModel):
     """Normal scores, through the quantile function. Decoded values stay in the training range."""
 
+    GRID: ClassVar[Floats] = np.linspace(0, 1, KNOTS)
+    """The probabilities of `quantiles`."""
+
     type: Literal["continuous"] = "continuous"
     name: str
     dtype: Literal["integer", "float"]
@@ -50,13 +53,13 @@ class Continuous(BaseModel):
             name=column.name,
             dtype="integer" if column.dtype.is_integer() else "float",
             missing=len(known) < len(values),
-            quantiles=np.quantile(known, np.linspace(0, 1, KNOTS)).tolist(),
+            quantiles=np.quantile(known, cls.GRID).tolist(),
             decimals=decimals(known),
         )
 
     def encode(self, column: pl.Series, rng: np.random.Generator | None = None) -> Floats:
         """NaN where missing. With `rng`, equal values spread over their share of the normal."""
-        values, grid = _floats(column), np.linspace(0, 1, KNOTS)
+        values, grid = _floats(column), self.GRID
         # All that would round to the value: its share includes a point mass, such as zeros.
         half = 0.5 * 10.0**-self.decimals
         low, high = (np.interp(values + side, self.quantiles, grid) for side in (-half, half))
@@ -64,7 +67,7 @@ class Continuous(BaseModel):
         return np.asarray(ndtri(place.clip(0.1 / KNOTS, 1 - 0.1 / KNOTS)))
 
     def decode(self, scores: NDArray[Any]) -> pl.Series:
-        values = np.interp(ndtr(scores), np.linspace(0, 1, KNOTS), self.quantiles)
+        values = np.interp(ndtr(scores), self.GRID, self.quantiles)
         rounded = values.round(self.decimals).clip(self.quantiles[0], self.quantiles[-1])
         return pl.Series(self.name, rounded, nan_to_null=True).cast(DTYPES[self.dtype])
 

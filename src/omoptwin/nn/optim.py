@@ -41,7 +41,8 @@ class Adam:
         for parameter, part in zip(self.parameters, parts, strict=True):
             parameter.data = part.view_as(parameter)
         self.rate = per_model(rate, self.flat.device)
-        self.decay = per_model(decay, self.flat.device) if torch.as_tensor(decay).any() else None
+        decays = per_model(decay, self.flat.device)
+        self.decay = decays if decays.any() else None
         self.betas, self.clip, self.average = betas, clip, average
         self.first, self.second = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
         self.mean = self.flat.clone()

@@ -1,5 +1,6 @@
 """Tidy visits as arrays and back."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
@@ -10,9 +11,10 @@ from pydantic import BaseModel, Field
 
 from omoptwin.config.journeys import Journeys
 from omoptwin.nn.columns import Categorical, Column, Continuous, fit_columns, level_keys
+from omoptwin.studies.journeys.scale import Scale
 
 Array = NDArray[Any]
-Coded = Annotated[Column, Field(discriminator="type")]
+Coded = Annotated[Scale | Categorical, Field(discriminator="type")]
 Clock = Literal["integer", "float", "date", "datetime"]
 PLACES = 8
 
@@ -84,6 +86,11 @@ def number(column: Column, values: pl.Series) -> Array:
     return np.where(codes < len(column.levels), codes, np.nan)
 
 
+def _fit(frame: pl.DataFrame, types: Mapping[str, str]) -> list[Coded]:
+    columns = fit_columns(frame, types)
+    return [c if isinstance(c, Categorical) else Scale.fit(frame[c.name]) for c in columns]
+
+
 def _score(column: Column, values: Array) -> Array:
     return column.encode(pl.Series(values)) if isinstance(column, Continuous) else values
 
@@ -136,12 +143,12 @@ class Coding(BaseModel):
             time=settings.time,
             clock=clock_of(visits[settings.time]),
             static=[
-                *fit_columns(patients.select(settings.static), static_types),
-                Continuous.fit(start),
+                *_fit(patients.select(settings.static), static_types),
+                Scale.fit(start),
             ],
             visit=[
-                Continuous.fit(pl.Series("gap between visits", gaps[later])),
-                *fit_columns(visits.select(settings.measures), other_types),
+                Scale.fit(pl.Series("gap between visits", gaps[later])),
+                *_fit(visits.select(settings.measures), other_types),
             ],
             ending=ending,
             dropout=among(dropout),
@@ -149,11 +156,11 @@ class Coding(BaseModel):
         )
 
     @property
-    def measures(self) -> list[Column]:
+    def measures(self) -> Sequence[Column]:
         return self.visit[1:]
 
     @property
-    def given(self) -> list[Column]:
+    def given(self) -> Sequence[Column]:
         """The user's static columns."""
         return self.static[:-1]
 
@@ -163,7 +170,7 @@ class Coding(BaseModel):
         def again(column: Column, values: Array) -> Column:
             if isinstance(column, Categorical) or np.isnan(values).all():
                 return column
-            quantiles = Continuous.fit(pl.Series(values)).quantiles
+            quantiles = Scale.fit(pl.Series(values)).quantiles
             return column.model_copy(update={"quantiles": quantiles})
 
         static = list(map(again, self.static, cohort.static.T))

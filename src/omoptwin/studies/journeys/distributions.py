@@ -57,8 +57,13 @@ def describe(scoring: Scoring, model: str, cohort: Cohort) -> None:
             early = known & (numbers <= MOST_VISITS)
             count = np.bincount(numbers[early])
             visit = np.flatnonzero(count)
-            means = np.bincount(numbers[early], values[early])[visit] / count[visit]
-            add("course", model, means, subset=name, x=visit, people=count[visit] * real)
+            means, squares = (
+                np.bincount(numbers[early], values[early] ** k)[visit] / count[visit]
+                for k in (1, 2)
+            )
+            margin = 1.96 * np.sqrt((squares - means**2).clip(0) / count[visit]) if real else np.nan
+            band = {"low": means - margin, "high": means + margin, "people": count[visit] * real}
+            add("course", model, means, subset=name, x=visit, **band)
         if j and column.missing:
             add("missing", model, 1 - known.mean(), item=name, people=people(patient, known) * real)
 

@@ -24,7 +24,9 @@ def evaluate(
     scoring = Scoring(Fitted.load(trained.model), samples, run)
     findings, coding = scoring.findings, scoring.coding
     findings.facts["event"] = "drop-out" if any(coding.dropout) else "ending"
-    findings.facts["time"] = {"date": "days", "datetime": "seconds"}.get(coding.clock, coding.time)
+    findings.facts["time"] = {"date": "days", "datetime": "seconds"}.get(
+        coding.clock, f"the unit of '{coding.time}'"
+    )
     findings.add("patients", "real", len(scoring.ids), people=len(scoring.ids))
 
     monitoring.risk(scoring)

@@ -12,7 +12,7 @@ from omoptwin.nn.training import progress, require_finite, uniform
 from omoptwin.studies.journeys.network import ClinicalGan, State
 from omoptwin.studies.journeys.packing import Batch, Store, take
 from omoptwin.studies.journeys.rollout import roll, select
-from omoptwin.studies.journeys.shrinkage import SparseAdam, prime
+from omoptwin.studies.journeys.shrinkage import SparseAdam, prime, prime_hazard
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,21 @@ class Recipe:
     """Its delta."""
 
 
+_DEFAULT = Recipe(
+    True, 24, 340, 60, rate=0.03, average=0.97, stride=4, adversarial=0.5, supervised=0
+)
+DEFAULT: dict[str, Recipe] = {
+    "quick": replace(_DEFAULT, width=8, pretraining=46, joint=4, batch=32, rate=0.04, average=0.8),
+    "standard": _DEFAULT,
+    "full": replace(_DEFAULT, width=48, pretraining=2000, joint=1000, rate=0.008, average=0.995),
+}
+PAPER: dict[str, Recipe] = {
+    "quick": Recipe(False, 8, 10, 10, rate=0.01, batch=32),
+    "standard": Recipe(False, 32, 250, 350, rate=0.005),
+    "full": Recipe(False, 128, 3000, 7000, rate=0.001),
+}
+
+
 def _squared(a: Tensor, b: Tensor) -> Tensor:
     return (a - b).square().mean(2)
 
@@ -51,15 +66,11 @@ class Fit:
         """Each stacked model learns from its own `rows` of the store."""
         self.gan, self.recipe, self.store, self.rng = gan, recipe, store, rng
         self.batches = Batches(rows, rng)
-        kinds = len(gan.dropout)
-        endings = torch.stack([store.endings[0, own].bincount(minlength=kinds) for own in rows])
-        onward = torch.stack([(store.lengths[0, own] - 1).sum() for own in rows])[:, None]
-        with torch.no_grad():
-            gan.hazard.bias[:, 0, 1:] = ((endings + 0.01) / (onward + 1)).log()
         # The paper weights endings up to balance them with the visits that go on.
-        balance = onward / endings.sum(1, keepdim=True)
+        balance = torch.stack([store.lengths[0, own].float().mean() - 1 for own in rows])[:, None]
         self.balance = torch.ones_like(balance) if recipe.likelihood else balance
 
+        prime_hazard(gan, store, rows)
         z = prime(gan, store.pack(self.batches.draw(8 * recipe.batch)))
         noise = (recipe.batch / self.batches.counts[:, 0]).sqrt()
         rivals = {*gan.generator.parameters(), *gan.discriminator.parameters()}
@@ -76,7 +87,9 @@ class Fit:
     def run(self, task: str) -> None:
         recipe = self.recipe
         total = recipe.pretraining + recipe.joint
-        for step in progress(task, total):
+        for step in progress(
+            task, total, self.rng, self.shared, self.generator, self.discriminator
+        ):
             loss = self._step(step, min(1, (step + 1) / 10, 0.1 + 1.5 * (1 - step / total)))
             if step % 20 == 0 or step == total - 1:
                 require_finite(loss, task)

@@ -1,5 +1,7 @@
 """Gated recurrent units for stacked models and packed journeys."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
@@ -21,7 +23,7 @@ class Gru(nn.Module):
         gates, news = inputs.split(sizes, 2)
         own_gates, own_news = self.hidden(state).split(sizes, 2)
         reset, keep = (gates + own_gates).sigmoid_().chunk(2, 2)
-        return news.addcmul(reset, own_news).tanh_().lerp(state, keep)
+        return torch.lerp(news.addcmul(reset, own_news).tanh_(), state, keep)
 
     def step(self, state: Tensor, *inputs: Tensor) -> Tensor:
         return self._cell(self.inputs(torch.cat(inputs, 2)), state)
@@ -46,6 +48,10 @@ class Recurrent(nn.Module):
         sizes = [inputs] + [width] * (layers - 1)
         self.layers = nn.ModuleList(Gru(models, size, width, rng) for size in sizes)
         self.head = Linear(models, width, outputs, rng)
+
+    @property
+    def first(self) -> Gru:
+        return cast(Gru, self.layers[0])
 
     def forward(self, batch: Batch, *inputs: Tensor) -> Tensor:
         for layer in self.layers:

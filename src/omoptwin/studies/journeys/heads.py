@@ -13,11 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from omoptwin.nn.training import uniform
+from omoptwin.studies.journeys.cells import CELLS, HIGH, LOW, MIDDLE, REACH
 
-CELLS, REACH = 1024, 3.3
-"""Scores between -REACH and REACH are looked up in a table of this many cells."""
-MIDDLE, LOW, HIGH, VALUE = range(4)
-"""The table: the score of the value that a cell rounds to, its interval of scores, the value."""
 PARTS = 3
 MIXTURE = 3 * PARTS - 1
 """Outputs for a score: location, log scale, and each further part's shift, log scale and logit."""

@@ -13,8 +13,9 @@ from omoptwin.nn.columns import Categorical, Column, Continuous
 from omoptwin.nn.stack import restore, weights
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
+from omoptwin.studies.journeys.cells import CELLS, REACH
 from omoptwin.studies.journeys.coding import Array, Coding, Cohort
-from omoptwin.studies.journeys.heads import CELLS, REACH, Field
+from omoptwin.studies.journeys.heads import Field
 from omoptwin.studies.journeys.network import ClinicalGan, Design, Networks
 from omoptwin.studies.journeys.packing import Batch, Store
 
@@ -47,7 +48,7 @@ def pack_all(scores: Cohort) -> tuple[Batch, Tensor]:
 
 
 def score_table(column: Column) -> Array:
-    """See `heads.MIDDLE`. The middle is NaN where a cell holds values of its own."""
+    """See `cells`. The middle is NaN where a cell holds values of its own."""
     if not isinstance(column, Continuous):
         return np.zeros((4, CELLS))
     edges = np.linspace(-REACH, REACH, CELLS + 1)

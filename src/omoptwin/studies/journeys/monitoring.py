@@ -11,6 +11,8 @@ from omoptwin.studies.journeys.distributions import MOST_VISITS, ending_names
 from omoptwin.studies.journeys.scoring import Scoring, people, ratio
 
 EVENTS_PER_GROUP = 20
+BASELINE_POINTS = {"boosting": "mape_mean", "tuned boosting": "mape_optimal"}
+"""Each baseline is set beside the twins' point that aims at the same thing."""
 
 
 def _watched(scoring: Scoring) -> Array:
@@ -56,7 +58,7 @@ def risk(scoring: Scoring) -> None:
     findings.check(checks.BRIER, relative.value, people=count)
     findings.check(checks.CALIBRATION, abs(count / risks["default"].sum() - 1), people=count)
 
-    for code in np.flatnonzero(watched) if scoring.coding.ending.name else ():
+    for code in np.flatnonzero(watched) if scoring.coding.ending.name and watched.sum() > 1 else ():
         own, name = (last & (ending == code))[rows], ending_names(scoring)[code]
         where = {"item": name, "people": int(own.sum()), "partition": "reasons"}
         chances = by_ending["default"][:, code]
@@ -92,7 +94,7 @@ def last_visit(scoring: Scoring) -> None:
     visits = np.flatnonzero(sizes)
     for model, forecast in (points | baselines.last_visits(scoring, rows)).items():
         errors = np.abs(forecast - total) / total
-        scoring.add("mape", model, ratio(patient, errors))
+        scoring.add(BASELINE_POINTS.get(model, "mape"), model, ratio(patient, errors))
         curve = np.bincount(known, errors)[visits] / sizes[visits]
         scoring.findings.add("mape_by_known", model, curve, x=visits, people=sizes[visits])
 

@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from omoptwin.nn.stack import MLP, Linear
 from omoptwin.nn.training import normal
+from omoptwin.studies.journeys.cells import VALUE
 from omoptwin.studies.journeys.gru import Bidirectional, Gru, Recurrent
-from omoptwin.studies.journeys.heads import VALUE, Chain, Field, Layout
+from omoptwin.studies.journeys.heads import Chain, Field, Layout
 from omoptwin.studies.journeys.packing import Batch, take
 
 State = dict[str, Tensor]
@@ -80,6 +81,8 @@ class ClinicalGan(Networks):
         )
         self.time_steps = torch.arange(1, TIME_STEPS + 1, device=rng.device) / TIME_STEPS
         self.context = 2 * visit + 5 + len(self.visit_steps) + TIME_STEPS + static
+        self.final_visit = 2 * visit + 2
+        """Where the context says that no training patient had more visits."""
         self.visible = torch.ones(static, device=rng.device)
         self.visible[self.static.inputs[-2] :] = not design.dated
         self.dropout = torch.tensor(design.dropout, device=rng.device)
@@ -165,7 +168,7 @@ class ClinicalGan(Networks):
         state["generator"] = self.teacher_forced(batch, state, rng)
         state["termination"] = self.termination(batch, state["embedding"], state["latent"])
         if not self.design.likelihood:
-            state["decoder"] = self.decoder.layers[0](batch, state["latent"])
+            state["decoder"] = self.decoder.first(batch, state["latent"])
         return state
 
     def surprise(self, batch: Batch, state: State, generator: Tensor) -> Tensor:
@@ -213,7 +216,7 @@ class ClinicalGan(Networks):
             values = chain.draw(no_gap, self.known(state["memory"]), rng, *context)
         else:
             new["latent"] = self.generator.head(new["generator"]).tanh()
-            new["decoder"] = self.decoder.layers[0].step(state["decoder"], new["latent"])
+            new["decoder"] = self.decoder.first.step(state["decoder"], new["latent"])
             values = self.visit.read_out(self.decoder.head(new["decoder"]).mT, rng)
             values[..., : int(first)] = no_gap
         memory = new["memory"] = self._remember(self._news(values), state["memory"])

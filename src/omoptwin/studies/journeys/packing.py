@@ -17,7 +17,7 @@ def take(rows: Tensor, index: Tensor) -> Tensor:
     """`rows[m, index[m]]` for each model m. One index may serve all."""
     models, count = rows.shape[:2]
     flat = index + count * torch.arange(models, device=rows.device)[:, None]
-    return rows.flatten(0, 1).index_select(0, flat.flatten()).unflatten(0, flat.shape)
+    return rows.flatten(0, 1).index_select(0, flat.flatten()).view(*flat.shape, *rows.shape[2:])
 
 
 @dataclass(frozen=True)

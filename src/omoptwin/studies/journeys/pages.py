@@ -93,14 +93,17 @@ def _table(watch: pl.DataFrame, settings: Journeys) -> Table:
     if settings.dropout:
         within = f"Within {settings.horizon} visits"
         risks = {"dropout_risk": "Risk before the next visit", "dropout_risk_horizon": within}
-    reason = ["likely_reason"] if settings.dropout else []
-    header = ["Patient", "Visits", *risks.values(), *["Likely reason"] * len(reason)]
+    words = {}
+    if settings.dropout:
+        words = {"likely_reason": "Likely reason"} if len(settings.dropout.values) > 1 else {}
+        words |= {"ending": "Recorded ending"}
+    header = ["Patient", "Visits", *risks.values(), *words.values()]
     rows = [
         [
             str(row[watch.columns[0]]),
             str(row["visits"]),
             *(number(row[name], percent=True) for name in risks),
-            *(str(row[name]) for name in reason),
+            *(str(row[name]) if row[name] is not None else "" for name in words),
             f"{row['last_visit']} ({row['last_visit_low']} to {row['last_visit_high']})",
             "n/a"
             if row["deviation"] is None
@@ -117,6 +120,9 @@ def patients(settings: Journeys, prepared: Prepared, trained: Trained, run: Run)
     visits = visits.filter(pl.col(settings.id).cast(pl.String).is_in(chosen))
     by = "dropout_risk" if settings.dropout else "end_risk"
     watch = watch_list(fitted, visits).sort(by, descending=True, maintain_order=True)
+    if settings.dropout:
+        recorded = visits.group_by(settings.id).agg(ending=pl.last(settings.dropout.column))
+        watch = watch.join(recorded, on=settings.id, maintain_order="left")
     journeys = pl.concat(twins(fitted, visits, TWINS, generator(run.seed), finish=True))
     by_patient = journeys.partition_by(settings.id, as_dict=True)
     data = {
@@ -137,7 +143,10 @@ def patients(settings: Journeys, prepared: Prepared, trained: Trained, run: Run)
     elif any(fitted.coding.ongoing):
         who = "The patients at the highest risk among those still in the study"
     else:
-        who = "The patients at the highest risk among those not known to have dropped out"
+        who = (
+            "No ending is named as 'ongoing', so these are the patients at the highest risk "
+            "among all who did not drop out"
+        )
     return Page(
         "Who is at risk, and how may their visits go on?",
         f"{who}, as of their latest visit. For the whole watch list, run omoptwin predict.",

@@ -13,7 +13,7 @@ from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import frechet
 from omoptwin.metrics.mixed import association_error, associations
 from omoptwin.metrics.prediction import binary_auc
-from omoptwin.metrics.support import support
+from omoptwin.metrics.support import Support, support
 from omoptwin.nn.columns import Categorical
 from omoptwin.studies.journeys import checks, probes, summaries
 from omoptwin.studies.journeys.coding import Array, Cohort
@@ -126,7 +126,8 @@ def distances(scoring: Scoring, twins: dict[str, Twins]) -> None:
             findings.add(f"frechet_{space}", model, np.mean([frechet(*p).total for p in pairs]))
             if space == "summaries":
                 found = np.mean([support(*pair) for pair in pairs], 0)
-                findings.add(["alpha_95", "alpha_precision", "beta_recall"], model, found)
+                for metric, value in zip(Support._fields, found, strict=True):
+                    findings.add(metric, model, value)
     if most := TSNE_PATIENTS[scoring.run.effort]:
         mapped = {model: own["encoder"] for model, own in embedded.items() if model != "copula"}
         for model, (x, y, counts) in tsne_density(

@@ -97,6 +97,10 @@ def _panels(rows: pl.DataFrame, x: str, y: str, shape: str = "linear") -> go.Fig
     return figure.update_layout(margin={"t": 70, "l": 80, "b": 70}, legend_y=1 + 28 / height)
 
 
+def _from_zero(chart: go.Figure | None) -> go.Figure | None:
+    return None if chart is None else chart.update_yaxes(rangemode="tozero")
+
+
 def _calibration(figures: Figures) -> go.Figure | None:
     rows = figures.rows("calibration").drop_nulls("value")
     chart = charts.lines(rows, "Predicted risk", "Observed share")
@@ -143,7 +147,8 @@ def _monitoring(settings: Journeys, figures: Figures) -> list[Section]:
             "The last visit",
             "The mean absolute percentage error of the last visit's number, whatever ends the "
             "journey. The baselines are the median among patients who came as often, the paper's "
-            "boosting on the averaged history, and boosting tuned for this very error.",
+            "boosting on the averaged history, and boosting tuned for this very error. The chart "
+            "follows the watch list's median. An interval of whole visits holds more than 90%.",
             [
                 _table(
                     figures,
@@ -213,8 +218,10 @@ def _realism(figures: Figures) -> list[Section]:
             "Lengths and endings",
             "How many visits journeys have, and how they end. A gap in a curve is a masked count.",
             [
-                charts.lines(
-                    figures.rows("length"), "Number of visits", "Share of patients", shape="hvh"
+                _from_zero(
+                    charts.lines(
+                        figures.rows("length"), "Number of visits", "Share of patients", shape="hvh"
+                    )
                 ),
                 _table(figures, "length_ks"),
                 _table(figures, "ending", down="item"),
@@ -224,7 +231,7 @@ def _realism(figures: Figures) -> list[Section]:
             "Values",
             f"Over all visits. The outer bins hold the tails. Gaps are in {figures.facts['time']}.",
             [
-                _panels(figures.rows("density"), "Value", "Share of visits", "hvh"),
+                _from_zero(_panels(figures.rows("density"), "Value", "Share of visits", "hvh")),
                 charts.dots(shares, "Share of visits"),
             ],
         ),
@@ -235,8 +242,8 @@ def _realism(figures: Figures) -> list[Section]:
         ),
         Section(
             "Course over the visits",
-            "Means among those who still attend, then each measure's correlation with its own "
-            "value at the visit before.",
+            "Means among those who still attend, with the real mean's 95% interval. Then each "
+            "measure's correlation with its own value at the visit before.",
             [
                 _panels(figures.rows("course"), "Visit", "Mean"),
                 charts.dots(figures.rows("persistence"), "Correlation with the visit before"),

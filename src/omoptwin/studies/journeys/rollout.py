@@ -49,7 +49,7 @@ def roll(
     going = torch.ones_like(rows, dtype=torch.bool)
     lengths, endings = torch.zeros_like(rows), torch.zeros_like(rows)
     blank = state["latent"].new_zeros(models, count, len(gan.design.visit))
-    visits = []
+    visits: list[Tensor] = []
     while True:
         logits = ending_logits(gan, state, barred)
         outcome = choose(logits.mT, rng)[:, 0]

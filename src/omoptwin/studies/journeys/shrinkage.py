@@ -15,7 +15,7 @@ from torch.nn import functional
 from omoptwin.nn.optim import Adam
 from omoptwin.studies.journeys.heads import Chain
 from omoptwin.studies.journeys.network import ClinicalGan
-from omoptwin.studies.journeys.packing import Batch
+from omoptwin.studies.journeys.packing import Batch, Store
 
 # The values of `z`. The fewer of a group's weights are expected to matter, the higher.
 RECURRENT = 1.3
@@ -27,6 +27,7 @@ STATE = 2.5
 OWN_PAST = 0.7
 SAME_ROW = 0.5
 """These two are factors, for a column's own earlier values and for the row's other columns."""
+FEWEST_FOR_PROTOCOL = 10
 FADE = 2.0
 """The pull is halved on a weight of this size, so that strong effects are not understated."""
 
@@ -84,6 +85,25 @@ def _persisting(gan: ClinicalGan, batch: Batch) -> Tensor:
 
 
 @torch.no_grad()
+def prime_hazard(gan: ClinicalGan, store: Store, rows: list[Tensor]) -> None:
+    """Starts at each ending's rate. A protocol's last visit, which many reach, has its own."""
+    kinds, likelihood = len(gan.dropout), gan.design.likelihood
+    if likelihood:
+        gan.hazard.weight.zero_()
+    for model, own in enumerate(rows):
+        lengths, endings = store.lengths[model, own], store.endings[model, own]
+        complete = lengths == lengths.max()
+        complete &= likelihood & (complete.sum() >= FEWEST_FOR_PROTOCOL)
+        early, final = (
+            endings[mask].bincount(minlength=kinds) + 0.01 for mask in (~complete, complete)
+        )
+        odds = gan.hazard.bias[model, 0, 1:] = (early / (lengths - 1).sum().clamp(min=1)).log()
+        if complete.any():
+            jump = (final / 0.1).log() - odds
+            gan.hazard.weight[model, gan.design.width + gan.final_visit, 1:] = jump * (final > 1)
+
+
+@torch.no_grad()
 def prime(gan: ClinicalGan, batch: Batch) -> dict[nn.Parameter, Tensor | float]:
     """Sets the heads' first weights from a batch, and gives each shrunken parameter's `z`."""
     z: dict[nn.Parameter, Tensor | float] = {gan.population.weight: _chain(gan.population)}
@@ -92,7 +112,6 @@ def prime(gan: ClinicalGan, batch: Batch) -> dict[nn.Parameter, Tensor | float]:
         z[generator.first.weight] = _chain(generator.first)
         z[generator.later.weight] = _persisting(gan, batch)
         hazard = z[gan.hazard.weight] = torch.full_like(gan.hazard.weight[0], REASON)
-        gan.hazard.weight.zero_()
         hazard[:, 0] = DROPOUT
         hazard[: gan.design.width] = STATE
         for network in (gan.static_encoder, gan.encoder, generator.gru, gan.termination):

@@ -1,5 +1,7 @@
 """Journeys as rows of fixed width, for classifiers, distances and baselines."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 
@@ -49,7 +51,7 @@ def running_means(cohort: Cohort) -> Array:
     return cohort.running_sums(cohort.visits) / np.where(counts > 0, counts, np.nan)
 
 
-def indicators(columns: list[Column], scores: Array) -> Array:
+def indicators(columns: Sequence[Column], scores: Array) -> Array:
     """Scores, and an indicator for each category, with 0 for a missing value."""
     parts = [
         values[:, None] == np.arange(len(column.levels))

@@ -69,7 +69,7 @@ def fit_timegan(
     coding = Adam(chain(gan.encoder.parameters(), gan.decoder.parameters()), rate)
     generating = Adam(chain(gan.generator.parameters(), gan.supervisor.parameters()), rate)
     judging = Adam(gan.discriminator.parameters(), rate)
-    for step in progress("Training TimeGAN", 3 * steps):
+    for step in progress("Training TimeGAN", 3 * steps, rng, coding, generating, judging):
         batch, phase = store.pack(batches.draw(BATCH)), step // steps
         if phase == 0:
             coding.step(gan.reconstruction(batch, gan.encode(batch)))

@@ -11,33 +11,28 @@ from omoptwin.config.journeys import Journeys
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
 from omoptwin.splits import folds
-from omoptwin.studies.journeys.coding import Coding
-from omoptwin.studies.journeys.fitting import Fit, Recipe
+from omoptwin.studies.journeys.coding import Coding, Cohort
+from omoptwin.studies.journeys.fitting import DEFAULT, PAPER, Fit, Recipe
 from omoptwin.studies.journeys.models import FOLDS, adapt, design_of, store_of, to_model
 from omoptwin.studies.journeys.network import ClinicalGan
 from omoptwin.studies.journeys.timegan import TimeGan, fit_timegan
 from omoptwin.studies.steps import Trained
 from omoptwin.tables import Tables
 
-_DEFAULT = Recipe(
-    True, 24, 340, 60, rate=0.03, average=0.97, stride=4, adversarial=0.5, supervised=0
-)
-DEFAULT: dict[Effort, Recipe] = {
-    "quick": replace(_DEFAULT, width=8, pretraining=46, joint=4, batch=32, rate=0.04, average=0.8),
-    "standard": _DEFAULT,
-    "full": replace(_DEFAULT, width=48, pretraining=2000, joint=1000, rate=0.008, average=0.995),
-}
-PAPER: dict[Effort, Recipe] = {
-    "quick": Recipe(False, 8, 10, 10, rate=0.01, batch=32),
-    "standard": Recipe(False, 32, 250, 350, rate=0.005),
-    "full": Recipe(False, 128, 3000, 7000, rate=0.001),
-}
 TIMEGAN: dict[Effort, tuple[int, int, float]] = {
     "quick": (1, 5, 0.01),
     "standard": (1, 200, 0.005),
     "full": (3, 50_000, 0.001),
 }
 """GRU layers, steps of each phase, and the learning rate."""
+LARGE_STUDY = 1000
+
+
+def default_recipe(cohort: Cohort, effort: Effort) -> Recipe:
+    """A large study has more to learn, and sees each patient less often in a given time."""
+    recipe = DEFAULT[effort]
+    large = effort != "quick" and len(cohort.lengths) > LARGE_STUDY
+    return replace(recipe, pretraining=2 * recipe.pretraining) if large else recipe
 
 
 class Folds:
@@ -76,7 +71,7 @@ class Folds:
 def train(settings: Journeys, training: Tables, run: Run) -> Trained:
     visits = training["visits"]
     stack = Folds(settings, visits, run, [*range(FOLDS), None])
-    *by_fold, model = stack.clinicalgan(DEFAULT[run.effort], "default")
+    *by_fold, model = stack.clinicalgan(default_recipe(stack.cohort, run.effort), "default")
     stacks = {"default": by_fold}
     if run.compare:
         stack, paper = Folds(settings, visits, run, [*range(FOLDS)]), PAPER[run.effort]
