@@ -43,7 +43,7 @@ def best_of(read):
 
 
 def postgres(rows):
-    server = runpy.run_path(str(Path(__file__).parents[1] / "tests/sources/postgres_server.py"))
+    server = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/postgres_server.py"))
     with server["running_server"]() as owner:
         values = ", ".join(f"{sql} AS {name}" for name, sql in COLUMNS.items())
         owner.execute(

@@ -6,8 +6,6 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from omoptwin.studies.twin import Twin
 
-__version__ = "0.1.0"
-
 
 def load(folder: str | Path) -> "Twin":
     """The trained study in a folder such as `results/studies/NAME`."""

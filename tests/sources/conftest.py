@@ -1,15 +1,14 @@
-import os
-import runpy
 import sqlite3
 from contextlib import closing
 from datetime import date, datetime
-from pathlib import Path
 from types import SimpleNamespace
 from urllib.parse import quote
 
 import duckdb
 import polars as pl
 import pytest
+from postgres_server import programs, running_server
+from projects import require
 from sqlalchemy.dialects import registry
 
 from omoptwin.config.source import Source
@@ -85,11 +84,8 @@ def no_inherited_password(monkeypatch):
 @pytest.fixture(scope="session")
 def postgres():
     """A server with separate schemas, and a role that can only read them."""
-    server = runpy.run_path(str(Path(__file__).with_name("postgres_server.py")))
-    if not server["programs"]():
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("PostgreSQL's server is not installed (apt install postgresql)")
-    with server["running_server"]() as owner:
+    require(programs(), "postgresql")
+    with running_server() as owner:
         owner.execute(f"""
             CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}';
             REVOKE TEMPORARY ON DATABASE postgres FROM PUBLIC;

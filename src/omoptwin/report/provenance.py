@@ -7,8 +7,8 @@ from importlib.metadata import version
 
 import yaml
 
-from omoptwin import __version__
 from omoptwin.config.base import Run, Study
+from omoptwin.version import VERSION
 
 LIBRARIES = ("torch", "polars", "scikit-learn", "lifelines", "snakemake")
 
@@ -19,7 +19,7 @@ def provenance(
     settings = study.model_dump(
         mode="json", by_alias=True, exclude_defaults=True, exclude=set(study.NOT_FOR_SHARING)
     )
-    versions = [f"omoptwin {__version__}", *(f"{name} {version(name)}" for name in LIBRARIES)]
+    versions = [f"omoptwin {VERSION}", *(f"{name} {version(name)}" for name in LIBRARIES)]
     return {
         "Settings, where not the defaults": yaml.safe_dump(
             settings, sort_keys=False, default_flow_style=None, allow_unicode=True

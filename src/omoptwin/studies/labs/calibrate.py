@@ -29,6 +29,15 @@ def _transport(source: Array, target: Array) -> Array:
     return np.asarray(inverse @ matrix_power(root @ target @ root, 0.5) @ inverse)
 
 
+def _within(values: Array, design: Array) -> Array:
+    """The covariance that is left after regressing on a centred design."""
+    inverse = np.linalg.pinv(design.T @ design, rtol=1e-9, hermitian=True)
+    centred, fitted = values - values.mean(0), np.linalg.matrix_rank(inverse)
+    moments = design.T @ centred
+    squares = centred.T @ centred - moments.T @ inverse @ moments
+    return np.asarray(squares / (len(values) - 1 - fitted))
+
+
 def _frequent(conditions: Array) -> Tensor:
     signs = (2 * conditions - 1) * np.isin(conditions, (0, 1)).all(0)
     patterns, counts = np.unique(signs, axis=0, return_counts=True)
@@ -56,9 +65,9 @@ def _match(
         change = inverse @ (gap - penalty @ corrected)
         corrected += change
         level = (values.mean(0) - fake.mean(0)) / gain - centre @ change
-        if len(values) >= SERIES_PER_VALUE * values.shape[1]:
+        if len(values) >= SERIES_PER_VALUE * values.shape[1] + len(centre):
             colour = output.colour[0].numpy()
-            recoloured = colour @ _transport(np.cov(fake.T), np.cov(values.T))
+            recoloured = colour @ _transport(_within(fake, drawn), _within(values, own))
             level -= residuals[0].mean(0).numpy() @ (recoloured - colour)
             output.colour[0] = torch.tensor(recoloured)
         output.slopes[0, :, 0] += torch.tensor(change)

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from scipy.stats import ttest_ind
+
+from omoptwin.config.base import Run
+from omoptwin.report.findings import Findings, verdict
+from omoptwin.studies.labs.contrasts import contrast, marginal
+from omoptwin.studies.labs.fidelity import judge
+from omoptwin.studies.labs.samples import Sample, headcounts
+
+
+def patients(n, seed):
+    rng = np.random.default_rng(seed)
+    drugs = (rng.random((n, 2)) < 0.25).astype(np.float32)
+    level = rng.lognormal(4.9, 0.2, n) + drugs @ [25, -15]
+    values = (level[:, None] * rng.lognormal(0, 0.12, (n, 6))).round()
+    return Sample(values, drugs, drugs, np.arange(n))
+
+
+SEEN, TEST, OTHER = patients(1200, 0), patients(600, 1), patients(3000, 2)
+RNG = np.random.default_rng(3)
+GENERATORS = {
+    "an independent real sample": (OTHER.values, OTHER.conditions, set()),
+    "shuffled columns": (RNG.permuted(OTHER.values, axis=0), OTHER.conditions, {"Classifier AUC"}),
+    "conditions ignored": (OTHER.values[::-1], OTHER.conditions, {"Share of differences missed"}),
+    "copies": (SEEN.values, SEEN.conditions, {"Exact copies", "Near copies"}),
+    "noisy copies": (SEEN.values + RNG.normal(0, 2, (1200, 6)), SEEN.conditions, {"Near copies"}),
+    "a few copies": (
+        np.r_[SEEN.values[:60], OTHER.values],
+        np.r_[SEEN.conditions[:60], OTHER.conditions],
+        {"Exact copies"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_only_a_faithful_generator_is_usable(name):
+    values, conditions, failing = GENERATORS[name]
+    findings, samples = Findings(), {"real": SEEN, "default": Sample.simulated(values, conditions)}
+    judge(findings, samples, TEST, Run(effort="quick"))
+    checks = findings.tables()["checks"]
+    assert verdict(checks) == ("do not use" if failing else "usable")
+    assert failing <= set(checks.filter(outcome="fail")["check"])
+
+
+def test_a_contrast_of_independent_series_is_welchs():
+    exposed, means = SEEN.conditions[:, 0] > 0, SEEN.values.mean(1)
+    found = contrast(SEEN, exposed, ~exposed)
+    welch = ttest_ind(means[exposed], means[~exposed], equal_var=False)
+    assert found.value / found.error == pytest.approx(welch.statistic)
+
+
+def test_repeated_stays_of_one_person_add_no_precision():
+    repeated = SEEN.rows(np.arange(len(SEEN)).repeat(4))
+    assert marginal(repeated)[0] == pytest.approx(marginal(SEEN)[0], rel=0.01)
+
+
+def test_cells_are_masked_by_people_and_not_by_values():
+    cells = np.array([[0, 0, 1], [0, 0, 0], [2, 2, 0]])
+    assert headcounts(cells, np.array([7, 7, 9]), 4).tolist() == [2, 1, 1, 0]
