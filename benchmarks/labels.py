@@ -38,7 +38,8 @@ from omoptwin.studies.labels.models import Population
 from omoptwin.studies.labels.prepare import prepare
 from omoptwin.studies.steps import Dataset
 
-RUN, NEIGHBOURS, DRAWS = Run(device="cpu"), 30, 5
+RUN, NEIGHBOURS = Run(device="cpu"), 30
+DRAWS, PAPER_DRAWS = 5, 2
 MODELS = ["default", "paper", "no_adversary", "network", "baseline"]
 DEAD_OR_HOSPICE = [11, 13, 14, 19, 20, 21]
 
@@ -102,20 +103,24 @@ def rates(source):
     network = partial(classify, inputs=population.space.inputs(x, links))
     paper_inputs = population.paper_space.paper_inputs(x, links)
 
-    def aucs(known):
+    def aucs(rate, draw):
+        known = some_labels(population, rate, draw)
         fits = population.fit_default(known, ablate=True)[0]
         validation = Repeat(known.folds, {name: softmax(f.held_out, 1) for name, f in fits.items()})
         everyone = np.ones(len(known.y), bool)
         fits["baseline"] = fits[best_supervised(known.y, validation, everyone)]
         scores = {n: score_stack(fits[n].models[-1], x, network) for n in MODELS if n in fits}
-        plan, ground = plans.paper_plan(RUN.effort), population.paper_ground
-        paper = fit_networks(plan, ground, known.rows, known.y, [everyone], population.rng())
-        scores["paper"] = classify(paper.paths[0][-1], paper_inputs)
-        return [auc(y, softmax(scores[name], 1)).value for name in MODELS]
+        if draw < PAPER_DRAWS:
+            plan, ground = plans.paper_plan(RUN.effort), population.paper_ground
+            paper = fit_networks(plan, ground, known.rows, known.y, [everyone], population.rng())
+            scores["paper"] = classify(paper.paths[0][-1], paper_inputs)
+        return [auc(y, softmax(scores[n], 1)).value if n in scores else np.nan for n in MODELS]
 
     def line(rate):
-        mean = np.mean([aucs(some_labels(population, rate, draw)) for draw in range(DRAWS)], 0)
-        return f"{rate:.0%}", *(f"{m:.3f} ({m - mean[-1]:+.3f})" for m in mean[:-1]), mean[-1]
+        found = np.array([aucs(rate, draw) for draw in range(DRAWS)])
+        means, gains = np.nanmean(found, 0), np.nanmean(found - found[:, -1:], 0)
+        cells = [f"{mean:.3f} ({gain:+.4f})" for mean, gain in zip(means, gains, strict=True)]
+        return f"{rate:.0%}", *cells[:-1], means[-1]
 
     targets = {
         "diabetes130": "`default` at least -0.005, and at least 0.64 at 10%; for reference, "
@@ -124,7 +129,8 @@ def rates(source):
     }
     show(
         f"{source.__name__}, test AUC and its paired difference from the baseline, mean of {DRAWS} "
-        f"label draws (target: {targets.get(source.__name__, '`default` at least -0.005')})",
+        f"label draws, {PAPER_DRAWS} for `paper` "
+        f"(target: {targets.get(source.__name__, '`default` at least -0.005')})",
         ["Labels", *MODELS],
         map(line, (0.05, 0.1, 0.25)),
     )

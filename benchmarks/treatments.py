@@ -25,15 +25,15 @@ from omoptwin.studies.treatments.prepare import prepare
 from omoptwin.studies.treatments.train import train
 
 MODELS = ["default", "paper", "no_adversary", "network"]
-RUNS = 100
+RUNS, COMPARED_RUNS = 100, 20
 
 
 def data(name):
     return Path(os.environ["OMOPTWIN_DATA"]).resolve() / "treatments" / name
 
 
-def fit(rows, **settings):
-    study, run = Treatments(kind="treatments", data="rows", **settings), Run(compare=True)
+def fit(rows, compare=True, **settings):
+    study, run = Treatments(kind="treatments", data="rows", **settings), Run(compare=compare)
     prepared = prepare(study, {"data": Dataset(rows, Attrition("").frame(), "rows")}, run)
     return study, prepared, train(study, prepared.training, run)
 
@@ -123,7 +123,7 @@ def coverage():
     for seed in range(RUNS):
         rows = confounded_stays(1000, seed)
         oracle = {name: oracle_width(rows, name) for name in truths}
-        estimates = figures(rows, **roles).filter(
+        estimates = figures(rows, compare=seed < COMPARED_RUNS, **roles).filter(
             pl.col("metric").is_in(["effect", "crude_difference"])
         )
         found.append(estimates.with_columns(oracle=pl.col("item").replace_strict(oracle)))
@@ -136,7 +136,7 @@ def coverage():
             pl.len().cast(pl.String),
             pl.first("truth"),
             pl.mean("value"),
-            covered=pl.col("truth").is_between("low", "high").sum() / RUNS,
+            covered=pl.col("truth").is_between("low", "high").mean(),
             width=(pl.col("high") - pl.col("low")).mean() / pl.mean("oracle"),
         )
     )

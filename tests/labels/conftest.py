@@ -21,10 +21,8 @@ def study():
 @pytest.fixture(scope="session")
 def charts():
     """Three classes, a category, a flag and a skewed column with gaps. A twelfth is labelled."""
-    rows, rng = (
-        clustered_charts(6000, 5, clusters=18, features=12, classes=3),
-        np.random.default_rng(0),
-    )
+    rows = clustered_charts(6000, 5, clusters=18, features=12, classes=3)
+    rng = np.random.default_rng(0)
     names = pl.col("truth").replace_strict({0: "none", 1: "mild", 2: "<severe>"})
     return rows.with_columns(
         truth=names,
@@ -32,7 +30,7 @@ def charts():
         x_ward=pl.col("x0").add(rng.normal(size=6000)).sign().replace_strict({1: "a", -1: "b"})
         + pl.col("x1").gt(0).cast(pl.String),
         x_flag=pl.col("x2") + rng.normal(size=6000) > 2,
-        x_lab=pl.when(rng.random(6000) > 0.2).then(pl.col("x3").exp().round(1)),
+        x_lab=pl.when(pl.Series(rng.random(6000) > 0.2)).then(pl.col("x3").exp().round(1)),
     )
 
 

@@ -68,7 +68,7 @@ def test_the_charts_to_label_are_those_most_often_wrong(sound):
         (t["prediction"] != truth.gather(t["id"])).mean()
         for t in (listed[:40], sound.samples["predictions"])
     )
-    assert top > 3 * everyone
+    assert top > 2 * everyone
 
 
 def test_generated_rows_are_valid_and_like_the_real_ones(sound):

@@ -31,7 +31,7 @@ def curved(count=3000):
 @pytest.mark.parametrize("make", [default_plan, paper_plan])
 def test_each_network_alone_beats_logistic_regression(make):
     x, y, known = curved()
-    plan = replace(make(2000, 12, 2, "standard"), steps=400 if make is default_plan else 1000)
+    plan = make(2000, 12, 2, "standard")
     model = fit_networks(plan, x, y, [known], generator(1))[0][0]
     ours = roc_auc_score(y[~known], score_network(model, x[~known], binary=True)[:, 1])
     linear = LogisticRegression().fit(x[known], y[known]).decision_function(x[~known])
@@ -43,10 +43,10 @@ def test_the_adversary_trains_the_generator(make):
     x, y, known = curved()
     plan = replace(make(2000, 12, 2, "quick"), steps=5)
     biases = [
-        fit_networks(replace(plan, beta=beta, steps=steps), x, y, [known], generator(1))[0][0][
+        fit_networks(replace(plan, adversarial=on, steps=steps), x, y, [known], generator(1))[0][0][
             "generator.layers.1.bias"
         ]
-        for beta, steps in ((plan.beta, 0), (0, 5), (plan.beta, 5))
+        for on, steps in ((True, 0), (False, 5), (True, 5))
     ]
     assert (biases[0] == biases[1]).all()
     assert (biases[0] != biases[2]).all()
@@ -71,7 +71,9 @@ def test_predictions_from_the_stored_model(sound, tmp_path):
     scores = twin.predict(NEW)
     assert scores.columns == ["id", "prediction", "difference_active", "difference_inert"]
     assert scores.select(pl.corr("difference_active", NEW["effect"])).item() > 0.8
-    on, off = (twin.predict(NEW.with_columns(active=a))["prediction"] for a in ("yes", "no"))
+    on, off = (
+        twin.predict(NEW.with_columns(active=pl.lit(a)))["prediction"] for a in ("yes", "no")
+    )
     assert (on - off - scores["difference_active"]).abs().max() < 1e-5
     assert_frame_equal(twin.predict(NEW.reverse()).reverse(), scores, abs_tol=1e-5)
     assert twin.predict(NEW.clear()).shape == (0, 4)
@@ -82,7 +84,7 @@ def test_predictions_from_the_stored_model(sound, tmp_path):
 
 
 def test_nothing_is_made_up_for_strange_patients(sound):
-    odd = NEW[:3].with_columns(active=pl.Series([None, 1, 1]), x5=pl.Series([0, 500.0, None]))
+    odd = NEW[:3].with_columns(active=pl.Series([None, 1, 1]), x5=pl.Series([0.0, 500.0, None]))
     nulls = TreatmentsTwin(sound.trained.model, {}).predict(odd).select(pl.exclude("id").is_null())
     assert nulls.rows() == [(True, True, True), (False, True, True), (False, False, False)]
 
@@ -102,7 +104,8 @@ def test_bad_models_are_not_to_be_used(sound):
     )
     assert "Discrimination" in with_risks(risk[order], switched[order])[1]
     assert "Calibration" in with_risks(expit(3 * logit(risk)), switched)[1]
-    assert with_risks(risk, np.c_[risk, risk]) == ("do not use", {"Effects kept"})
+    blind = (risk + switched[:, 0]) / 2
+    assert with_risks(blind, np.c_[blind, blind]) == ("do not use", {"Effects kept"})
 
 
 def test_an_outcome_of_pure_noise_is_not_to_be_used(study):

@@ -89,6 +89,10 @@ class Encoding(BaseModel):
     def width(self) -> int:
         return sum(feature.width for feature in self.features)
 
+    def text_columns(self) -> list[str]:
+        """To be read as written: a few new codes, such as 250.10, could pass for numbers."""
+        return [column.name for column in self.columns if column.dtype == "text"]
+
     def matrix(self, frame: pl.DataFrame) -> Array:
         parts = [feature.encode(frame[feature.column.name]) for feature in self.features]
         return np.hstack(parts, dtype=np.float32)

@@ -161,7 +161,7 @@ def calibration_curve(y: Array, predicted: Array, groups: int = 10) -> Calibrati
 def roc_curve(event: Array, risk: Array) -> Array:
     """The sensitivity at each of `FALSE_POSITIVE_RATES`, so that no point is a patient's."""
     thresholds = np.quantile(risk[~event], 1 - FALSE_POSITIVE_RATES, method="inverted_cdf")
-    return np.r_[(risk[event, None] > thresholds[:-1]).mean(0), 1.0]
+    return np.append((risk[event, None] > thresholds[:-1]).mean(0), 1.0)
 
 
 def confusion(y: Array, p: Array) -> Array:

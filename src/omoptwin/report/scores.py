@@ -108,7 +108,7 @@ def with_baseline(y: Array, repeat: Repeat) -> Repeat:
 
 def add_score(findings: Findings, metric: str, model: str, score: Score, **more: Any) -> None:
     low, high = score.low, score.high
-    if metric in ("auc", "brier", "rmse", "learning_curve", "label_rate"):
+    if metric in ("auc", "brier", "rmse"):
         low, high = np.clip([low, high], 0, np.inf if metric == "rmse" else 1)
     findings.add(metric, model, score.value, low=low, high=high, **more)
 

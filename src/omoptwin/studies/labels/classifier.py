@@ -67,7 +67,7 @@ class Classifier(nn.Module):
     def penalty(self, features: int, labels: Tensor) -> Tensor:
         """A prior on the weights. Those of each feature form a group, so that idle features drop
         out, as do those of the whole embedding unless it predicts more than chance would."""
-        first = [cast(Linear, layer).weight for layer in (self.layers[0], self.direct)]
+        first = tuple(cast(Linear, layer).weight for layer in (self.layers[0], self.direct))
         own, graph = torch.cat(first, 2).square().sum(2).tensor_split([features], 1)
         later = cast(list[Linear], [*self.layers[1:], self.logits])
         rest = [layer.weight.square().sum((1, 2)) for layer in later]

@@ -40,7 +40,9 @@ def _enough(y: Array, chosen: Array) -> bool:
 
 
 def _point(metric: str, model: str, x: float, score: Score, y: Array) -> Point:
-    return metric, model, x, score.value, score.low, score.high, np.bincount(y).min()
+    least = -1.0 if metric == "last_doubling" else 0.0
+    ends = max(score.low, least), min(score.high, 1.0)
+    return metric, model, x, score.value, *ends, np.bincount(y).min()
 
 
 def learning_curve(population: Population, known: Labelled, held_out: Array) -> list[Point]:

@@ -73,7 +73,8 @@ def evaluate(
     charts, history, findings = Charts.of(prepared.training), trained.history, Findings()
     record_predictions(findings, charts.y, read_repeats(history["held_out"]), charts.label.levels)
     record_weights(findings, unpack(trained.model.tensors, "classifier"))
-    findings.add(**{column.name: column.to_list() for column in history["curves"]})
+    for point in history["curves"].iter_rows(named=True):
+        findings.add(**point)
     _record_selection(findings, charts, run.seed)
     _record_graph(findings, charts, prepared.training)
     drawn = {"default": samples["synthetic"]}

@@ -30,6 +30,8 @@ class Plan:
     steps: int
     batch: int
     unlabelled_batch: int
+    critic_steps: int
+    """Steps of the classifier for each of the generator."""
     rate: float
     input_noise: float
     hidden_noise: float
@@ -166,14 +168,16 @@ def fit_networks(
         "Training the classifier", plan.steps, rng, ours, theirs, states, glimpses
     ):
         drawn, real = known.draw(plan.batch), inputs[unknown.draw(plan.unlabelled_batch)]
-        fake = [forger(plan.unlabelled_batch, rng)] if plan.adversarial else []
+        turn = plan.adversarial and step % plan.critic_steps == 0
+        with torch.set_grad_enabled(turn):
+            fake = [forger(plan.unlabelled_batch, rng)] if plan.adversarial else []
         batch = [inputs[rows[drawn]], real, *(part.detach() for part in fake)]
         ramp = step / plan.steps if plan.extended else 1
         loss = _classifier_loss(plan, network, batch, classes[drawn], ramp, rng)
         if plan.extended:
             loss = loss + network.penalty(ground.features, known.counts[:, 0]) / known.counts[:, 0]
         ours.step(loss, min(1, 1.5 * (1 - ramp)) if plan.extended else 1)
-        if fake:
+        if turn:
             forged = _generator_loss(plan, network, real, fake[0])
             theirs.step(
                 forged + forger.loss(real, rng) if isinstance(forger, Generator) else forged

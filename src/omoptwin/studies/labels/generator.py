@@ -1,6 +1,6 @@
 """The two generators of the classifier's inputs: a patient's features, and their embedding."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from numpy.typing import NDArray
@@ -63,9 +63,13 @@ class Generator(nn.Module):
         self.register_buffer("shares", torch.ones(models, MODES, device=rng.device))
         self.register_buffer("modes", torch.ones(models, MODES, 2 * LATENT, device=rng.device))
 
+    @property
+    def _bias(self) -> Tensor:
+        return cast(Linear, self.decoder.layers[-1]).bias.data
+
     def start_at(self, means: Tensor) -> None:
         """With each input's frequency or mean, which rare categories would be slow to reach."""
-        self.decoder.layers[-1].bias.data[:] = self._log_odds(means)
+        self._bias[:] = self._log_odds(means)
 
     @torch.no_grad()
     def fit_noise(self, rows: Tensor, rng: torch.Generator) -> None:
@@ -90,7 +94,7 @@ class Generator(nn.Module):
         for _ in range(4):
             drawn = self.forward(8000, rng)[0].mean(0)
             change = self._log_odds(means) - self._log_odds(drawn)
-            self.decoder.layers[-1].bias += change.clamp(-1, 1) * self.discrete
+            self._bias.add_(change.clamp(-1, 1) * self.discrete)
 
     def _log_odds(self, means: Tensor) -> Tensor:
         rest = self.groups @ torch.where(self.optional > 0, 1 - means @ self.groups, 1)

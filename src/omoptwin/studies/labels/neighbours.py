@@ -49,11 +49,12 @@ class Index:
         options = {"niter": 6, "max_points_per_centroid": 40, "seed": seed % 2**31}
         kmeans = faiss.Kmeans(points.shape[1], cells, **options)
         kmeans.train(points)
+        centroids = np.asarray(kmeans.centroids)
         sample = points[np.random.default_rng(seed).choice(len(points), SAMPLE, replace=False)]
-        homes = _nearest(points[_nearest(sample, points, count).ravel()], kmeans.centroids, 1)
-        ranks = faiss.pairwise_distances(sample, kmeans.centroids).argsort(1).argsort(1)
+        homes = _nearest(points[_nearest(sample, points, count).ravel()], centroids, 1)
+        ranks = faiss.pairwise_distances(sample, centroids).argsort(1).argsort(1)
         needed = np.quantile(np.take_along_axis(ranks, homes.reshape(SAMPLE, -1), 1), WANTED_RECALL)
-        return cls(points, kmeans.centroids, min(int(needed) + 2, MOST_PROBES, cells))
+        return cls(points, centroids, min(int(needed) + 2, MOST_PROBES, cells))
 
     @cached_property
     def _cells(self) -> list[Array]:

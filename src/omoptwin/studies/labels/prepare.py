@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
 from omoptwin.attrition import Attrition, combine
@@ -17,7 +18,7 @@ from omoptwin.studies.steps import Dataset, Prepared
 FEWEST_PATIENTS = 50
 FEWEST_LABELS = 5
 MAX_CLASSES = 20
-HELD_OUT = 0.1
+HELD_OUT, FEWEST_HELD_OUT = 0.1, 5
 
 
 def _require_classes(labels: pl.Series, origin: str) -> None:
@@ -47,8 +48,9 @@ def prepare(settings: Labels, inputs: Mapping[str, Dataset], run: Run) -> Prepar
         labels = labels.cast(pl.Int64)
     _require_classes(labels, data.origin)
     flow.note("With a label", labels.count())
-    # Another seed than the folds', which would otherwise put all of these in one fold.
-    in_graph = pl.Series(position(rows[KEY], run.seed + 2**32) >= HELD_OUT)
+    # A seed of its own, so that these are unrelated to any split that the user made.
+    place = position(rows[KEY], run.seed + 2**32)
+    in_graph = pl.Series(place >= max(HELD_OUT, np.sort(place)[FEWEST_HELD_OUT]))
     flow.note("Held out of the graph and the generator, to audit them", int((~in_graph).sum()))
 
     features, types = usable_features(rows.select(names), settings.types, data.origin, flow)

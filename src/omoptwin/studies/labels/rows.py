@@ -21,7 +21,7 @@ GRID = np.linspace(0, 1, KNOTS)
 def _quantiles(matrix: Array, layout: Layout) -> Array:
     """(inputs, KNOTS): of each number, where it is not missing."""
     quantiles = np.zeros((matrix.shape[1], KNOTS))
-    for index in np.flatnonzero(~layout.groups.any(1)[: matrix.shape[1]]):
+    for index in np.flatnonzero(layout.groups[: matrix.shape[1]].sum(1) == 0):
         flag = layout.missing[index]
         recorded = matrix[(matrix[:, flag] < 0.5) | (flag < 0), index]
         quantiles[index] = np.quantile(recorded, GRID) if len(recorded) else GRID

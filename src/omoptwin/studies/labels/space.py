@@ -31,7 +31,7 @@ class Space:
     def inputs(self, x: Array, links: Links) -> Array:
         """Ours. Every patient, in the graph or new, gets the mean of the neighbours' vectors."""
         scale = np.float32(self.embedding.shape[1] / 2) ** 0.5
-        return np.c_[x, scale * links.mean(self.embedding - self.embedding.mean(0))]
+        return np.hstack([x, scale * links.mean(self.embedding - self.embedding.mean(0))])
 
     def paper_inputs(self, x: Array, links: Links, in_graph: Array | None = None) -> Array:
         """Features fused with the neighbours' and scaled to [-1, 1], and a node's own vector."""
@@ -40,7 +40,7 @@ class Space:
             linked = self.embedding.any(1)
             vectors[np.flatnonzero(in_graph)[linked]] = self.embedding[linked]
         low, width = self.extent
-        return np.c_[(x + links.mean(self.x, weighted=False) - 2 * low) / width - 1, vectors]
+        return np.hstack([(x + links.mean(self.x, weighted=False) - 2 * low) / width - 1, vectors])
 
     @property
     def extent(self) -> tuple[Array, Array]:

@@ -32,7 +32,7 @@ class LabelsTwin(Twin):
         self.about = Description.model_validate(model.description)
 
     def text_columns(self) -> list[str]:
-        return [self.about.id] if self.about.id else []
+        return self.about.encoding.text_columns() + ([self.about.id] if self.about.id else [])
 
     def _scores(self, inputs: Array) -> Array:
         model, x = unpack(self.model.tensors, "classifier"), inputs[:, : self.about.encoding.width]

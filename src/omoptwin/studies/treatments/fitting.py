@@ -1,4 +1,4 @@
-"""Trains ADTEP for every fold and penalty in one stack, and scores patients with it."""
+"""Trains ADTEP for every fold and candidate in one stack, and scores patients with it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,24 +24,23 @@ class Plan:
     steps: int
     batch: int
     rate: float
-    alpha: float
-    """The weight of the auto-encoders' losses."""
-    beta: float
-    """The weight of the adversarial loss. Without it, ADTEP is the paper's DTEP."""
-    penalties: Sequence[float]
-    """The candidates for lambda."""
+    candidates: Sequence[tuple[float, float, float]]
+    """Alpha, beta and lambda: the weights of the auto-encoders' losses, of the adversarial loss
+    and of the penalty."""
+    adversarial: bool = True
+    """Without its adversary, ADTEP is the paper's DTEP."""
 
 
 def fit_networks(
     plan: Plan, inputs: Array, y: Array, rows: Sequence[Array], rng: torch.Generator
 ) -> list[list[Tensors]]:
-    """For each mask of `rows`, a network per penalty. `inputs` are features, then treatments."""
-    shape, count = plan.shape, len(plan.penalties)
+    """For each mask of `rows`, a network per candidate. `inputs` are features, then treatments."""
+    shape, count = plan.shape, len(plan.candidates)
     models = len(rows) * count
     data = torch.tensor(np.c_[inputs, y], dtype=torch.float32, device=rng.device)
     own = [torch.tensor(np.flatnonzero(m), device=rng.device) for m in rows for _ in range(count)]
     batches = Batches(own, rng)
-    strength = torch.tensor(list(plan.penalties) * len(rows), device=rng.device)
+    alpha, beta, strength = torch.tensor(list(plan.candidates) * len(rows), device=rng.device).T
     network, discriminator = Adtep(models, shape, rng), Discriminator(models, shape, rng)
     ours, theirs = (Adam(part.parameters(), plan.rate) for part in (network, discriminator))
     binary = y.dtype.kind == "i"
@@ -56,13 +55,13 @@ def fit_networks(
         else:
             # The normal likelihood, so that a penalty means the same at any level of noise.
             error = ((predicted - outcome).square().mean((1, 2)) + 1e-4).log() / 2
-        loss = error + plan.alpha * network.reconstruction(x, a, u, v) + network.penalty(strength)
+        loss = error + alpha * network.reconstruction(x, a, u, v) + network.penalty(strength)
         pace = min(1, 1.5 * (1 - step / plan.steps)) if shape.extended else 1
-        if plan.beta:
+        if plan.adversarial:
             fake, context = network.prescribe(u, outcome, rng), torch.cat([u.detach(), outcome], 2)
-            loss = loss + plan.beta * discriminator.loss(fake, context, real=True)
+            loss = loss + beta * discriminator.loss(fake, context, real=True)
         ours.step(loss, pace)
-        if plan.beta:
+        if plan.adversarial:
             caught = discriminator.loss(fake.detach(), context, real=False)
             theirs.step(caught + discriminator.loss(a, context, real=True), pace)
     require_finite(ours.flat, "Training ADTEP")

@@ -56,7 +56,7 @@ class Adtep(nn.Module):
             _glorot(self, rng)
 
     def encode(self, x: Tensor, a: Tensor) -> tuple[Tensor, Tensor]:
-        activation = functional.silu if self.shape.extended else torch.sigmoid
+        activation = functional.silu if self.shape.extended else torch.relu
         return activation(self.patient(x)), self.treatment(a).sigmoid()
 
     def outcome(self, x: Tensor, a: Tensor, u: Tensor, v: Tensor) -> Tensor:

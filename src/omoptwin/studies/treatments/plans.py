@@ -16,14 +16,12 @@ def default_plan(patients: int, features: int, treatments: int, effort: str) -> 
         steps,
         batch=256 if large else 128,
         rate=0.02,
-        alpha=0.01,
-        beta=0.01,
-        penalties=[penalty / patients for penalty in penalties],
+        candidates=[(0.01, 0.01, penalty / patients) for penalty in penalties],
     )
 
 
 def paper_plan(patients: int, features: int, treatments: int, effort: str) -> Plan:
-    """The rate is the one that the authors configured, and the penalties are from their grid.
+    """The authors' configured rate; their default weights, and a lighter point of their grid.
 
     Below `full`, about a tenth of their epochs are run at ten times that rate.
     """
@@ -36,7 +34,5 @@ def paper_plan(patients: int, features: int, treatments: int, effort: str) -> Pl
         steps,
         batch=256,
         rate=1e-3 if effort == "full" else 1e-2,
-        alpha=1.0,
-        beta=10.0,
-        penalties=[1e-4, 1e-2],
+        candidates=[(0.1, 0.1, 1e-4), (1.0, 10.0, 0.01)],
     )

@@ -95,8 +95,8 @@ def prepare(settings: Treatments, inputs: Mapping[str, Dataset], run: Run) -> Pr
         "Outcome '%s' is %s", outcome.name, "continuous" if outcome.dtype.is_float() else "binary"
     )
 
-    types = {n: kind for n, kind in settings.types.items() if n not in settings.reference_ranges}
-    features, types = usable_features(rows.select(names), types, data.origin, flow)
+    given = {n: kind for n, kind in settings.types.items() if n not in settings.reference_ranges}
+    features, types = usable_features(rows.select(names), given, data.origin, flow)
     training = {
         "people": pl.DataFrame({"key": rows[KEY], "outcome": outcome}),
         "features": features,

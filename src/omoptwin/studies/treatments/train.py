@@ -50,8 +50,10 @@ def fit_outcomes(cases: Cases, folds: Array, run: Run) -> dict[str, Fit]:
     network = cross_fit_network(ours, cases, folds, run)
     fits = {"default": stacked(network), "network": network.named("network")}
     if run.compare:
-        fits["no_adversary"] = stacked(cross_fit_network(replace(ours, beta=0), cases, folds, run))
-        for name, plan in (("paper", theirs), ("dtep", replace(theirs, beta=0))):
+        fits["no_adversary"] = stacked(
+            cross_fit_network(replace(ours, adversarial=False), cases, folds, run)
+        )
+        for name, plan in (("paper", theirs), ("dtep", replace(theirs, adversarial=False))):
             fits[name] = cross_fit_network(plan, cases, folds, run).named("network")
     return fits | {name: fit.named(name) for name, fit in baselines.items()}
 
@@ -90,7 +92,7 @@ def train(settings: Treatments, training: Tables, run: Run) -> Trained:
     outcome = cases.outcome
     # Backwards, so that the round whose models are kept is the same at every effort.
     for repeat in reversed(range(REPEATS[run.effort])):
-        own = run.model_copy(update={"seed": run.seed + repeat})
+        own = run.model_copy(update={"seed": (run.seed + repeat) % 2**32})
         folds = assign_folds(cases.keys, cases.observed if outcome.binary else None, own.seed)
         fits = fit_outcomes(cases, folds, own)
         scores = {name: fit.held_out for name, fit in fits.items()}
@@ -102,7 +104,9 @@ def train(settings: Treatments, training: Tables, run: Run) -> Trained:
     propensities, chances = fit_propensities(cases, folds, run), np.full(cases.given.shape, np.nan)
     for index, fit in propensities.items():
         chances[:, index] = softmax(fit.held_out, 1)[:, 1]
-    shown = [name for name in ("default", "network", "paper", "no_adversary") if name in fits]
+    shown: list[str] = [
+        name for name in ("default", "network", "paper", "no_adversary") if name in fits
+    ]
     history = {
         "held_out": pl.concat(rounds[::-1]),
         "switched": pl.DataFrame(

@@ -48,7 +48,7 @@ class TreatmentsTwin(Twin):
         self.about = Description.model_validate(model.description)
 
     def text_columns(self) -> list[str]:
-        return [self.about.id] if self.about.id else []
+        return self.about.encoding.text_columns() + ([self.about.id] if self.about.id else [])
 
     def draw(self, request: Request, seed: int) -> Iterator[pl.DataFrame]:
         raise InputError("A treatments study does not simulate: use predict.")
