@@ -136,11 +136,8 @@ def prepared(name: str, run: Run) -> tuple[Journeys, Prepared]:
 
 
 def bilirubin_lag(visits: pl.DataFrame) -> str:
-    journey, value = (
-        pl.selectors.by_name("id", "replicate", require_all=False),
-        pl.col("bili").log(),
-    )
-    pairs = visits.select(now=value, before=value.shift().over(journey)).drop_nulls()
+    journey, value = {"id", "replicate"} & {*visits.columns}, pl.col("bili").log()
+    pairs = visits.select(now=value, before=value.shift().over(*journey)).drop_nulls()
     return f"{np.corrcoef(pairs.to_numpy().T)[0, 1]:.3f}"
 
 

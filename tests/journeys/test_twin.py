@@ -49,7 +49,7 @@ def test_visits_are_kept_and_continued_and_static_rows_start_from_nothing(fitted
 
 
 def test_batches_are_bounded_and_alike(fitted, fresh, monkeypatch):
-    monkeypatch.setattr(simulation, "VISITS_AT_ONCE", 300)
+    monkeypatch.setattr(simulation, "JOURNEYS_AT_ONCE", 50)
     mixed = pl.concat([fresh.head(1), fresh.tail(1).select("id", "age", "arm")], how="diagonal")
     batches = list(fitted.twin.stream(Request(input=mixed, replicates=120), 1))
     assert [batch.select(JOURNEY).n_unique() for batch in batches] == [50, 50, 50, 50, 40]

@@ -12,12 +12,14 @@ from omoptwin.studies.journeys.models import Fitted, pack_all
 from omoptwin.studies.journeys.network import State
 from omoptwin.studies.journeys.rollout import Drawn, roll, select
 
-VISITS_AT_ONCE = 80_000
-"""The journeys of a batch, times the most visits that each may have."""
+JOURNEYS_AT_ONCE = 5000
+VALUES_AT_ONCE = 20_000_000
+"""The journeys of a batch, times the most values that each may have."""
 
 
 def batch_size(fitted: Fitted) -> int:
-    return min(VISITS_AT_ONCE // fitted.gan.design.longest, 5000)
+    design = fitted.gan.design
+    return min(VALUES_AT_ONCE // (design.longest * len(design.visit)), JOURNEYS_AT_ONCE)
 
 
 def new_patients(fitted: Fitted, ids: Array, rng: torch.Generator) -> pl.DataFrame:
@@ -93,21 +95,19 @@ def twins(
             drawn = coding.visits(new, since)
             pieces.append(drawn.with_columns(simulated=True, replicate=journeys[new.patient]))
         # Until here `replicate` holds each journey's place in the batch.
-        journeys_rows = pl.concat(pieces, how="vertical_relaxed").sort(
-            "replicate", maintain_order=True
-        )
-        place = journeys_rows["replicate"].to_numpy()
+        table = pl.concat(pieces, how="vertical_relaxed").sort("replicate", maintain_order=True)
+        place = table["replicate"].to_numpy()
         who = visits.select(coding.id, *(c.name for c in coding.given))[last[patient[place]]]
         ending = [coding.ending.decode(endings[place])] if coding.ending.name else []
         yield pl.DataFrame(
             [
                 who[coding.id],
                 pl.Series("replicate", replicate[place] + 1),
-                journeys_rows[coding.time],
+                table[coding.time],
                 *who.drop(coding.id),
-                *journeys_rows.select(measures),
+                *table.select(measures),
                 *ending,
-                journeys_rows["simulated"],
+                table["simulated"],
             ]
         )
 

@@ -80,7 +80,7 @@ class JourneysTwin(Twin):
             if known >= FEWEST_TO_REFUSE and count > known / 2 and self._varied(visits, marks):
                 raise InputError(
                     f"{ORIGIN}: most values of '{marks.name}' are unlike any in the training data. "
-                    "Check the column's unit or the spelling of its categories."
+                    "Check its unit or the spelling of its categories, or train without it."
                 )
             if count:
                 log.warning("%d values of '%s' are unlike any in training", count, marks.name)
