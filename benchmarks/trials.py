@@ -75,8 +75,8 @@ MODIFIERS = {
     "threshold": lambda x: 0.7 * (x > 0.5),
     "none": lambda x: 0 * x,
 }
-RUNS, PAPER_RUNS = 20, 1
-"""For each modifier and size. One fit of `paper` costs as much as fifteen of `default`."""
+RUNS = {"default": 20, "likelihood": 5, "paper": 1}
+"""Seeds for each modifier and size, and at most three for each real trial."""
 COVARIATES = ["x0", "x1", "x2", "x3", "x4", "x5"]
 
 
@@ -155,7 +155,7 @@ def real(models):
         compared = 50 if n < 5000 else 10
         resampled = concordances(rows, [rng.choice(rows, n) for _ in range(compared)], len(columns))
         for model, seed in product(models, (1, 2, 3)):
-            if model == "paper" and seed > PAPER_RUNS:
+            if seed > RUNS[model]:
                 continue
             source = trained(model, design, columns, frame, seed, refits=0)
             count = 10 if model == "paper" else 100
@@ -272,15 +272,18 @@ def simulated(models):
     pooled = {model: [] for model in models}
     for name, n in product(MODIFIERS, (1000, 5000)):
         runs = {model: [] for model in models}
-        for seed in range(RUNS):
-            own = [model for model in models if model != "paper" or seed < PAPER_RUNS]
+        for seed in range(max(RUNS.values())):
+            own = [model for model in models if seed < RUNS[model]]
             for model, run in zip(own, simulate(own, name, n, seed) if own else [], strict=True):
                 runs[model].append(run)
         for model in models:
-            summarise(model, f"{name}, {n:,}", runs[model])
-            pooled[model] += runs[model]
-    for model in models:
-        summarise(model, "**all**", pooled[model])
+            pooled[model].append(runs[model])
+        if "default" in models:
+            summarise("default", f"{name}, {n:,}", runs["default"])
+    # Each model is also scored on the fewer runs that a later one had, for a fair comparison.
+    for model, count in product(models, sorted({RUNS[m] for m in models}, reverse=True)):
+        if count <= RUNS[model]:
+            summarise(model, "**all**", [run for own in pooled[model] for run in own[:count]])
 
 
 def speed(models):

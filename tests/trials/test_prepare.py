@@ -46,6 +46,8 @@ def test_bad_settings_are_refused_up_front(kit, trial, settings, message):
         ({"died": pl.col("died") + 1}, {}, "event_values"),
         ({}, {"event_values": "2"}, "no value '2'"),
         ({"died": 0}, {}, "at least 10 patients with the event"),
+        ({"died": pl.col("arm") == "placebo"}, {}, "arm 'drug' needs at least 3"),
+        ({"age": 60}, {"covariates": "age"}, "none of the covariates varies"),
         ({}, {"horizon": 1}, "by the horizon"),
         ({"days": pl.lit("soon")}, {}, "must hold numbers"),
         ({"days": -1}, {}, "fewer than 50 patients"),

@@ -22,6 +22,10 @@ def figure(tables, metric, model="default", subset="target", **equal):
     return tables["figures"].filter(metric=metric, model=model, subset=subset, **equal).to_dicts()
 
 
+def outcome(checks, name):
+    return checks.filter(pl.col("check").str.starts_with(name))["outcome"].item()
+
+
 def hazard_ratio(frame, treated="drug", event="died"):
     arm, time = (frame["arm"] == treated).to_numpy()[:, None] * 1.0, frame["days"].to_numpy()
     fit = cox(arm, time, frame[event].to_numpy() == 1, np.ones((1, frame.height)), np.zeros(1))
@@ -102,7 +106,7 @@ def test_broken_generators_are_not_to_be_used(survival, fault, check):
     }[fault]
     checks = survival.findings(synthetic=pl.concat(broken, how="diagonal"))["checks"]
     assert verdict(checks) == "do not use"
-    assert checks.filter(check=check)["outcome"].item() == "fail"
+    assert outcome(checks, check) == "fail"
 
 
 def test_an_independent_real_sample_is_usable(kit, survival):
@@ -117,8 +121,9 @@ def test_an_independent_real_sample_is_usable(kit, survival):
 
 def test_poor_overlap_changes_the_verdict(kit):
     done = kit.study(kit.follow(kit.patients(400, 1), 1), kit.patients(400, 2, age=92), twins=2)
-    checks = dict(done.findings()["checks"].select("check", "outcome").rows())
-    assert checks["Overlap"] == checks["Effective sample size"] == checks["Range"] == "fail"
+    checks = done.findings()["checks"]
+    for name in ("Beyond overlap", "Effective sample size", "Out of range"):
+        assert outcome(checks, name) == "fail"
 
 
 def test_three_arms_and_a_binary_outcome(kit):
@@ -174,6 +179,24 @@ def test_full_effort_adds_the_sensitivity_analysis(kit, monkeypatch):
     assert widths[25] > widths[100]
     assert "Sensitivity" in page(done, tables)[1]
     assert done.samples["synthetic"]["died"].min() == 1
+
+
+def test_awkward_columns_and_a_tiny_target(kit):
+    row, rng = pl.int_range(pl.len()), np.random.default_rng(0)
+    trial = kit.follow(kit.patients(300, 1), 1).with_columns(
+        pl.col("sex").cast(pl.Categorical),
+        pl.col("crp").cast(pl.Decimal(8, 1)),
+        same=1,
+        rare=pl.when(row < 3).then(row * 1.5),
+        site=rng.integers(0, 120, 300).astype(str),
+        died=pl.col("died") == 1,
+        days=pl.col("days") // 250 / 2,
+    )
+    covariates, target = ["age", "sex", "crp", "same", "rare", "site"], kit.patients(30, 2)
+    done = kit.study(trial, target, covariates=covariates, horizon=1.5, twins=2)
+    twins = done.samples["synthetic"]
+    assert twins["days"].is_in([0.0, 0.5, 1.0, 1.5]).mean() > 0.95 and set(twins["same"]) == {1}
+    assert verdict(done.findings()["checks"]) != "do not use"
 
 
 def test_the_page_shows_every_part_and_no_patients_time(survival):
@@ -252,4 +275,4 @@ def test_twins_of_a_real_trial_keep_its_effect(kit, public_data):
     pooled = CoxPHFitter().fit(twins, "rfstime", "status").hazard_ratios_.item()
     assert pooled == pytest.approx(0.71, abs=0.04)
     # Not everyone in this study was randomised, and it shows.
-    assert tables["checks"].filter(check="Randomisation")["outcome"].item() == "care"
+    assert outcome(tables["checks"], "Randomisation") == "care"

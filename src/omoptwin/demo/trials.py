@@ -26,7 +26,7 @@ class Enrolment(NamedTuple):
 
 TRIALS = {
     "older_trial": Enrolment(3600, age=68, gfr=70, bmi=29, female=0.38),
-    "younger_trial": Enrolment(3000, age=63, gfr=86, bmi=30.5, female=0.48),
+    "younger_trial": Enrolment(3600, age=63, gfr=86, bmi=30.5, female=0.48),
 }
 HAZARD_RATIOS = {"older_trial": 0.60, "younger_trial": 0.92}
 """What an unadjusted Cox model finds in each trial, were it endless."""

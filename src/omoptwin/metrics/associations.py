@@ -69,8 +69,10 @@ def frequency_scores(real: Array, synthetic: Array, order: int) -> dict[str, flo
         varies = a.std() > 1e-12 and b.std() > 1e-12
         fit = (1 - error**2 / a.var(), np.corrcoef(a, b)[0, 1]) if varies else (np.nan, np.nan)
         scores.append((np.abs(a - b).mean(), error, error / a.mean(), *fit))
-    mean = np.ma.masked_invalid(scores).mean(0).filled(np.nan)
-    return dict(zip(("mae", "rmse", "srmse", "r2", "correlation"), mean.tolist(), strict=True))
+    # A nearly even table, such as a trial's arms, has a wild R² and correlation: hence medians.
+    table = np.ma.masked_invalid(scores)
+    typical = np.r_[table[:, :3].mean(0), np.ma.median(table[:, 3:], 0).filled(np.nan)].tolist()
+    return dict(zip(("mae", "rmse", "srmse", "r2", "correlation"), typical, strict=True))
 
 
 def _bins(real: Array, values: Array) -> Array:

@@ -35,6 +35,8 @@ def detection_auc(
     rows = np.vstack([subsample(real, n, rng), subsample(synthetic, n, rng)])
     labels = np.repeat([0, 1], n)
     if classifier is None:
+        # Below every value, since the trees fail on a column that a fold has no value of.
+        rows = np.nan_to_num(rows, nan=-1e30)
         classifier = HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
     folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
     scores = cross_val_predict(classifier, rows, labels, cv=folds, method="predict_proba")[:, 1]

@@ -104,7 +104,7 @@ def train_adversarially(
         else RMSProp(net.parameters(), 2e-4 * recipe.pace)
         for net in (generator, critic)
     )
-    size, batches = min(recipe.batch, n), Batches([torch.arange(n)], rng)
+    size, batches = min(recipe.batch, n), Batches([torch.arange(n, device=rng.device)], rng)
 
     def smoothed(values: list[Tensor]) -> Tensor:
         parts = []
@@ -114,7 +114,8 @@ def train_adversarially(
         return torch.cat(parts, 2)
 
     task = "Training the published generator"
-    for step in progress(task, min(recipe.epochs * (n // size), recipe.most_steps)):
+    steps = min(recipe.epochs * (n // size), recipe.most_steps)
+    for step in progress(task, steps, rng, optimiser, critic_optimiser):
         rows, learns = batches.draw(size), step % (5 if penalised else 2) == 0
         real = [column[rows] for column in columns]
         given = {node: real[node] for node, layout in enumerate(layouts) if layout.given}

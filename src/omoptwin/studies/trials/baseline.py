@@ -1,4 +1,4 @@
-"""Who is in each cohort: Table 1, balance between arms and between cohorts, and the graph."""
+"""Who is in each cohort: Table 1, balance between arms and cohorts, overlap, and missing edges."""
 
 import numpy as np
 import polars as pl
@@ -8,12 +8,14 @@ from omoptwin.metrics.associations import pearson, spearman
 from omoptwin.metrics.balance import (
     Characteristics,
     characteristics,
+    effective_sample_size,
     moments,
     standardised_differences,
 )
 from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.columns import Column
 from omoptwin.report.findings import Findings
+from omoptwin.studies.trials import checks
 from omoptwin.studies.trials.dag import suggestions
 from omoptwin.studies.trials.design import Design, as_numbers
 
@@ -23,17 +25,14 @@ def record_table_one(findings: Findings, lines: Characteristics, model: str, coh
     mean, variance = moments(lines.values)
     share, people = lines.is_share, lines.people()
     whole = np.where(share, np.char.add(f"{cohort}/", lines.columns), "")
-    shared = {"subset": cohort, "item": lines.labels, "people": people, "partition": whole}
     findings.add("cohort_size", model, len(lines.values), subset=cohort, people=len(lines.values))
-    findings.add("share", model, mean[share], **{k: _some(v, share) for k, v in shared.items()})
-    for metric, values in (("mean", mean), ("sd", np.sqrt(variance))):
-        findings.add(
-            metric, model, values[~share], **{k: _some(v, ~share) for k, v in shared.items()}
-        )
-
-
-def _some(values: Array | str, chosen: Array) -> Array | str:
-    return values if isinstance(values, str) else values[chosen]
+    for metric, values, rows in (
+        ("mean", mean, ~share),
+        ("sd", variance**0.5, ~share),
+        ("share", mean, share),
+    ):
+        own = {"item": lines.labels[rows], "people": people[rows], "partition": whole[rows]}
+        findings.add(metric, model, values[rows], subset=cohort, **own)
 
 
 def record_differences(
@@ -85,12 +84,28 @@ def twins_imbalance(design: Design, columns: list[Column], twins: list[pl.DataFr
     return float(((statistic / freedom) ** (1 / 3) - 1 + variance) / np.sqrt(variance))
 
 
+def record_overlap(findings: Findings, trial: Array, target: Array) -> None:
+    """From each patient's odds of being of the target."""
+    size, beyond = effective_sample_size(trial), int((target > np.quantile(trial, 0.99)).sum())
+    people = min(beyond, len(target) - beyond)
+    findings.add("effective_sample_size", "weighting", size)
+    findings.add("unlike_trial", "weighting", beyond / len(target), people=people)
+    findings.check(checks.EFFECTIVE_SIZE, size)
+    findings.check(checks.OVERLAP, beyond / len(target), people=people)
+    edges = np.arange(-6, 6.01, 0.5)
+    for name, odds in (("trial", trial), ("target", target)):
+        counts = np.histogram(np.log(odds * len(trial) / len(target)).clip(-5.9, 5.9), edges)[0]
+        used = slice(np.flatnonzero(counts)[0], np.flatnonzero(counts)[-1] + 1)
+        shares, bins = counts[used] / len(odds), {"x": edges[used] + 0.25, "people": counts[used]}
+        findings.add("overlap", "real", shares, subset=name, partition=name, **bins)
+
+
 def record_suggestions(
     findings: Findings, design: Design, columns: list[Column], trial: pl.DataFrame, threshold: float
 ) -> None:
     rows = as_numbers(columns, trial)
     both, known = {"pearson": pearson(rows), "spearman": spearman(rows)}, ~np.isnan(rows)
-    for a, b in suggestions(design.parents(), *both.values(), threshold)[:20]:
+    for a, b in suggestions(design.parents(), both["pearson"], both["spearman"], threshold)[:20]:
         findings.add(
             "suggested_edge",
             "real",

@@ -104,7 +104,7 @@ class Bins(BaseModel):
         shares = np.array(self.counts) / sum(self.counts)
         if self.edges:
             shares[: self.known] = np.diff(self.edges) * shares[: self.known].sum()
-        return shares
+        return np.asarray(shares)
 
     def encode(self, values: pl.Series) -> Array:
         """A missing or unknown value gets the code after those of the known ones."""
@@ -134,13 +134,14 @@ class Bins(BaseModel):
         if isinstance(self.column, Categorical):
             others = np.arange(len(shares)) != shares.argmax()
             spread = np.sqrt(shares * (1 - shares))[others]
-            main = (counts >= COMMON) & (len(counts) <= 12) | (len(counts) <= 3)
-            return (each - shares)[:, others] / spread, main[others]
+            common = (counts >= COMMON) & (len(counts) <= 12) | (len(counts) <= 3)
+            return (each - shares)[:, others] / spread, common[others]
         edges = np.array(self.edges)
         rank = np.r_[(edges[1:] + edges[:-1]) / 2, [0.5] * self.column.missing]
         score, knots = ndtri(rank), np.array(self.column.quantiles)
         low, high = (np.quantile(knots, edges[:-1] + np.diff(edges) * at) for at in (0.2, 0.8))
-        masses = np.flatnonzero(low == high) if self.column.decimals else []
+        # Of whole numbers, any may fill a bin. Only one at an end, such as 0, is then a heap.
+        masses = np.flatnonzero((low == high) & (self.column.decimals > 0))
         ends = [b for b in (0, self.known - 1) if shares[b] >= POINT_MASS and low[b] == high[b]]
         candidates = [
             *[(each[-1], counts[-1] >= COMMON)] * self.column.missing,

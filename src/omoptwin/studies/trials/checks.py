@@ -7,7 +7,7 @@ a second real trial of the same patients would pass.
 from omoptwin.report.findings import Rule
 
 EVENTS = Rule(
-    "Information",
+    "Events",
     100,
     25,
     "The trial has enough events (for a continuous outcome, patients) to learn from.",
@@ -16,7 +16,7 @@ EVENTS = Rule(
     higher_is_better=True,
 )
 RANDOMISED = Rule(
-    "Randomisation",
+    "Randomisation (p)",
     0.001,
     None,
     "The trial's arms differ at baseline no more than chance explains.",
@@ -25,21 +25,21 @@ RANDOMISED = Rule(
     higher_is_better=True,
 )
 EFFECT_KEPT = Rule(
-    "Effect kept",
+    "Effect kept (gap in SEs)",
     2.0,
     2.5,
     "Twins of the trial show the trial's own effect.",
     "Twins of the trial do not show the trial's own effect.",
 )
 DETECTION = Rule(
-    "Realism",
+    "Realism (AUC)",
     0.62,
     0.8,
     "A boosted classifier can hardly tell twins from participants.",
     "A boosted classifier can tell twins from participants.",
 )
 ASSOCIATIONS = Rule(
-    "Associations kept",
+    "Associations kept (slope)",
     0.75,
     0.4,
     "The twins keep the trial's clear correlations.",
@@ -48,35 +48,35 @@ ASSOCIATIONS = Rule(
     higher_is_better=True,
 )
 CENSORING = Rule(
-    "Follow-up",
+    "Follow-up (Kolmogorov)",
     1.95,
     None,
     "Twins are censored when participants were.",
     "Twins are censored at other times than participants were.",
 )
 ARMS_BALANCED = Rule(
-    "Twins' arms",
+    "Twins' arms (z)",
     4.0,
     6.0,
     "The twins' arms are balanced.",
     "The twins' arms differ at baseline more than chance explains.",
 )
 CONDITIONS = Rule(
-    "Conditions",
+    "Conditions (standardised difference)",
     0.1,
     0.25,
     "The target's twins have the target's values of the conditioning covariates.",
     "The target's twins differ from the target in a conditioning covariate.",
 )
 RESPONSE = Rule(
-    "Response to conditions",
+    "Response to conditions (gap in SEs)",
     2.5,
     4.0,
     "The control arm of the target's twins fares as the independent estimates expect.",
     "The control arm of the target's twins does not fare as either independent estimate expects.",
 )
 OUT_OF_RANGE = Rule(
-    "Range",
+    "Out of range (share)",
     0.2,
     0.6,
     "Most of the target lies within the trial's range.",
@@ -84,7 +84,7 @@ OUT_OF_RANGE = Rule(
     "rest. Check that units and categories agree.",
 )
 INCOMPLETE = Rule(
-    "Missing conditions",
+    "Missing conditions (share)",
     0.3,
     None,
     "The target has most of its values of each conditioning covariate.",
@@ -92,7 +92,7 @@ INCOMPLETE = Rule(
     "other patients, which is wrong if those differ.",
 )
 OVERLAP = Rule(
-    "Overlap",
+    "Beyond overlap (share)",
     0.25,
     0.6,
     "The trial has patients like most of the target's.",
@@ -108,7 +108,7 @@ EFFECTIVE_SIZE = Rule(
 )
 AGREEMENT = {
     model: Rule(
-        f"Agreement with {words}",
+        f"Agreement with {model} (gap in SEs)",
         2.0,
         3.0,
         f"The twins' effect in the target agrees with {words}.",

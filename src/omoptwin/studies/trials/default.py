@@ -43,7 +43,8 @@ def fit_default(
             f"The covariates and arms give {len(terms.mass) * len(design.arms):,} possible effect "
             f"modifiers; the limit is {MAX_CANDIDATES:,}. Use fewer covariates or categories."
         )
-    observed, arm = encoding.observed(frame, device), tensor(design.read(frame).arm, device)[None]
+    seen = design.read(frame)
+    observed, arm = encoding.observed(frame, device), tensor(seen.arm, device)[None]
     order = torch.randperm(n, generator=rng, device=device)
     fold = order % recipe.folds
     weights = (fold != torch.arange(-1, recipe.folds, device=device)[:, None]).float()
@@ -66,6 +67,9 @@ def fit_default(
     if recipe.refits:
         # The Bayesian bootstrap (Rubin 1981): smooth weights leave no arm or bin without events.
         drawn = -uniform(rng, recipe.refits, n).clamp(min=1e-12).log()
+        # A fit hides part of its own error, so the weights vary more as its freedom grows.
+        freedom = (sum(terms.linear) + 3 * len(design.arms)) / design.information(seen).sum()
+        drawn = drawn ** (1 / (1 - min(freedom, 0.5)))
         layers.append(outcome.refit(drawn / drawn.mean(1, keepdim=True), added[:1], rng))
     layer = Layer(*(torch.cat(parts) for parts in zip(*layers, strict=True)))
     require_finite(layer.coefficients, "Fitting the trial's outcome")

@@ -65,6 +65,14 @@ class Design(BaseModel):
             return Outcomes(arm, frame[self.time].cast(pl.Float64).to_numpy(), value.to_numpy())
         return Outcomes(arm, value.cast(pl.Float64).to_numpy(), np.ones(len(arm), bool))
 
+    def information(self, seen: Outcomes) -> Array:
+        """For each arm: its events, the rarer of a binary outcome's values, or its patients."""
+        counted = np.bincount(seen.arm, seen.event, len(self.arms))
+        if self.kind == "binary":
+            ones = np.bincount(seen.arm, seen.value, len(self.arms))
+            counted = np.minimum(ones, counted - ones)
+        return counted.astype(np.int64)
+
     def write_arm(self, arm: Array) -> pl.Series:
         return pl.Series(self.arm, self.arms).gather(arm)
 

@@ -15,8 +15,10 @@ def draw_graph(
     head = {
         "symbol": "arrow",
         "angleref": "previous",
-        "size": [0] * 22 + [9, 0, 0],
+        "size": [0] * 23 + [10, 0],
         "color": "#777777",
+        "line_width": 0,
+        "opacity": 1,
     }
     lines = {"showlegend": False, "hoverinfo": "skip", "line": grey}
     for start, end in [

@@ -29,23 +29,22 @@ class Recorder(NamedTuple):
     def arms(self) -> Array:
         return np.array([str(arm) for arm in self.design.arms])
 
-    def people(self) -> Array:
-        """For each arm, the smallest count that its risk reveals."""
-        arm, value, event = self.trial
-        if self.design.kind == "continuous":
-            return self.estimand.counts
-        happened = (
-            value > 0 if self.design.kind == "binary" else event & (value <= self.estimand.horizon)
-        )
-        events = np.bincount(arm, happened).astype(int)
-        return np.minimum(events, self.estimand.counts - events)
+    def people(self, *, at_horizon: bool = True) -> Array:
+        """For each arm, the smallest count that its risk, or else its hazard, reveals."""
+        arm, time, event = self.trial
+        if not (self.design.time and at_horizon):
+            return self.design.information(self.trial)
+        events = np.bincount(arm, event & (time <= self.estimand.horizon)).astype(int)
+        lesser = np.minimum(events, self.estimand.counts - events)
+        # An arm without events is no small cell, and must not hide that another is one.
+        return np.where(lesser > 0, lesser, self.estimand.counts)
 
     def summary(self, model: str, population: str, summary: Array) -> None:
         """Each arm's risk or mean, and every effect."""
         people, main = self.people(), self.estimand.main
         value, low, high = interval(self.estimand.levels(summary))
-        where = {"subset": population, "low": low, "high": high}
-        self.findings.add("arm_outcome", model, value, item=self.arms, people=people, **where)
+        arms = {"item": self.arms, "low": low, "high": high, "people": people}
+        self.findings.add("arm_outcome", model, value, subset=population, **arms)
         for metric, draws in self.estimand.effects(summary).items():
             if (metric, model) != (main, "real"):
                 self.effect(metric, model, population, interval(draws), logged=metric in RATIOS)
@@ -61,9 +60,7 @@ class Recorder(NamedTuple):
         x: float = np.nan,
     ) -> None:
         value, low, high = np.exp(limits) if logged else limits
-        counts = self.people()
-        # An arm without events is no small cell, and must not hide that the other is one.
-        counts = np.where(counts > 0, counts, self.estimand.counts)
+        counts = self.people(at_horizon=not logged)
         people = np.minimum(counts[1:], counts[0])
         shared = {"subset": subset, "item": self.arms[1:], "x": x, "people": people}
         self.findings.add(metric, model, value, low=low, high=high, **shared)
@@ -93,14 +90,15 @@ class Recorder(NamedTuple):
         each = [self.unadjusted(twin, rng) for twin in twins[:shown]]
         for number, limits in enumerate(each, 1):
             self.effect("twin_effect", model, population, limits, logged=logged, x=number)
-        median = np.ma.median(np.ma.masked_invalid(each), axis=0).filled(np.nan)
+        median: Array = np.median(each, axis=0)
         self.effect("twin_median", model, population, tuple(median), logged=logged)
-        pooled = self.estimand.summarise(Outcomes(*map(np.concatenate, zip(*twins, strict=True))))
+        everyone = Outcomes(*map(np.concatenate, zip(*twins, strict=True)))
+        pooled = self.estimand.summarise(everyone, bootstrap_weights(20, len(everyone.arm), rng))
         if self.design.kind == "survival":
             even = self.estimand.even
             curves = pooled[0][:, np.searchsorted(self.estimand.grid, even)]
-            shared = {"subset": population, "item": self.arms[:, None], "x": even}
-            self.findings.add("survival", model, curves, **shared)
+            arms = self.arms[:, None]
+            self.findings.add("survival", model, curves, subset=population, item=arms, x=even)
         return pooled
 
     def real_curves(self, summary: Array) -> None:
@@ -122,15 +120,21 @@ class Recorder(NamedTuple):
             self.findings.add("survival", "real", value[arm, points], **own, **where)
 
     def effect_gap(self, summary: Array, reference: Array) -> float:
-        """The largest gap between the main effects, in the reference's standard errors."""
+        """The largest gap between the main effects, in standard errors."""
         ours, theirs = (self.estimand.effects(s)[self.estimand.main] for s in (summary, reference))
-        return float((np.abs(ours[0] - theirs[0]) / theirs[1:].std(0).clip(1e-12)).max())
+        return _gap(ours, theirs)
 
     def control_gap(self, summary: Array, reference: Array) -> float:
         """The same for the control arm's risk or mean."""
-        ours, theirs = (self.estimand.levels(s)[:, 0] for s in (summary, reference))
+        ours, theirs = (self.estimand.levels(s)[:, :1] for s in (summary, reference))
         spread = (self.trial.event if self.design.time else self.trial.value).std() or 0.5
-        return float(abs(ours[0] - theirs[0]) / np.hypot(theirs[1:].std(), LEVEL_SLACK * spread))
+        return _gap(ours, theirs, LEVEL_SLACK * spread)
+
+
+def _gap(ours: Array, theirs: Array, slack: float = 1e-12) -> float:
+    """The error is the reference's and, where ours has a bootstrap, that of drawing few twins."""
+    variance = sum(draws[1:].var(0) for draws in (ours, theirs) if len(draws) > 1)
+    return float((np.abs(ours[0] - theirs[0]) / np.sqrt(variance + slack**2)).max())
 
 
 def cox_limits(pair: Outcomes) -> Array:

@@ -96,8 +96,8 @@ class Encoding(BaseModel):
             # A binary outcome's index is its log odds; a number's is per standard deviation.
             spread = 1 if self.design.flags else np.sqrt(self.outcome.shares @ centred**2)
             families.append(levels(self.outcome, centred[:, None] / spread))
-        for family, rates in zip((Hazard, Censoring), self.rates, strict=False):
-            families.append(family(*tensor(rates, rng.device)))
+        families += [Hazard(*tensor(rates, rng.device)) for rates in self.rates[:1]]
+        families += [Censoring(*tensor(rates, rng.device)) for rates in self.rates[1:]]
         arms = len(self.allocation)
         return Cascade(models, self.design.parents(), families, arms, self.hidden, rng)
 

@@ -1,6 +1,8 @@
 """Judges the twins against the trial, and the transported effect against two other estimates."""
 
 import json
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ import polars as pl
 
 from omoptwin.config.base import Run
 from omoptwin.config.trials import Trials
-from omoptwin.metrics.balance import characteristics, effective_sample_size
+from omoptwin.metrics.balance import characteristics
 from omoptwin.metrics.fidelity import Array, subsample
 from omoptwin.nn.columns import Column, Continuous, design_matrix, fit_columns
 from omoptwin.report.audit import record_audit
@@ -26,16 +28,19 @@ class Thoroughness(NamedTuple):
     draws: int
     """Of the independent estimates' bootstrap."""
     twins: int
-    """How many are looked at one by one. All are pooled."""
+    """How many are looked at one by one."""
     classified: int
     """Rows of each kind that a classifier gets."""
 
 
 EFFORTS = {
-    "quick": Thoroughness(20, 2, 200),
-    "standard": Thoroughness(150, 10, 2000),
+    "quick": Thoroughness(30, 2, 200),
+    "standard": Thoroughness(200, 10, 2000),
     "full": Thoroughness(500, 10, 3000),
 }
+Twins = dict[str, list[pl.DataFrame]]
+"""Each model's cohorts."""
+MOST_POOLED = 25
 MOST_ROWS = 20_000
 """Of one twin cohort, and of the target, that are looked at."""
 
@@ -51,8 +56,7 @@ def evaluate(
     if design.time:
         findings.facts["horizon"] = f"{study.estimand.horizon:,.10g}"
 
-    study.the_trial()
-    study.its_twins(trained.history["folds"]["fold"].to_numpy())
+    study.its_twins(study.the_trial(), trained.history["folds"]["fold"].to_numpy())
     if "target" in prepared.context:
         study.the_target()
     names, chances = trained.history["modifiers"]
@@ -71,7 +75,6 @@ class _Study:
         )
         self.design, self.trial = Design.of(prepared.training), prepared.training["patients"]
         self.columns = fit_columns(self.trial.select(self.design.covariates), settings.types)
-        self.all_columns = realism.all_columns(self.design, self.columns, self.trial)
         self.seen, self.findings = self.design.read(self.trial), Findings()
         self.estimand = Estimand(self.design, self.seen, settings.horizon)
         self.record = Recorder(self.findings, self.design, self.estimand, self.seen)
@@ -83,171 +86,131 @@ class _Study:
     def _few(self, frame: pl.DataFrame, most: int = MOST_ROWS) -> pl.DataFrame:
         return frame[subsample(np.arange(frame.height), most, self.rng)]
 
-    def _twins(self, population: str) -> dict[str, list[pl.DataFrame]]:
-        tables = {"default": self.samples["synthetic"], "paper": self.samples.get("paper")}
-        return {
-            model: [self._few(twin) for twin in cohorts]
-            for model, table in tables.items()
-            if table is not None
-            and (cohorts := table.filter(population=population).partition_by("replicate"))
-        }
-
     def _expected(self, model: str, population: str) -> Array:
         return (
             self.samples["expected"].filter(model=model, population=population)["arms"].to_numpy()
         )
 
-    def _cohorts(self, population: str, twins: dict[str, list[pl.DataFrame]]) -> Array:
-        """Records what trial and target have in common, and returns the default twins pooled."""
-        findings, design, columns, pooled = self.findings, self.design, self.columns, {}
+    def _cohorts(self, population: str) -> tuple[Array, Twins]:
+        """Records what both populations have. Returns the pooled summary, and some twins."""
+        findings, design, columns = self.findings, self.design, self.columns
         self.record.summary("default", population, self._expected("default", population))
-        for model, cohorts in twins.items():
+        pooled, twins, shown = {}, {}, self.effort.twins
+        for model, name in (("default", "synthetic"), ("paper", "paper")):
+            if name not in self.samples:
+                continue
+            own = self.samples[name].filter(population=population).partition_by("replicate")
+            cohorts = [self._few(twin) for twin in own[:MOST_POOLED]]
             outcomes = [design.read(twin) for twin in cohorts]
-            pooled[model] = self.record.twins(
-                model, population, outcomes, self.effort.twins, self.rng
-            )
-            some = cohorts[: self.effort.twins]
-            pairs = [pair for twin in some for pair in baseline.arm_pairs(design, columns, twin)]
+            pooled[model] = self.record.twins(model, population, outcomes, shown, self.rng)
+            twins[model] = cohorts[:shown]
+            pairs = [p for twin in twins[model] for p in baseline.arm_pairs(design, columns, twin)]
             baseline.record_differences(findings, "between_arms", model, population, pairs)
-            baseline.record_table_one(
-                findings, characteristics(columns, some[0]), model, population
-            )
-        return pooled["default"]
+            baseline.record_table_one(findings, characteristics(columns, own[0]), model, population)
+        return pooled["default"], twins
 
-    def the_trial(self) -> None:
+    def the_trial(self) -> list[Array]:
+        """Returns its summaries as they are, and adjusted for chance imbalance."""
         findings, design, columns, seen = self.findings, self.design, self.columns, self.seen
-        summary = self.estimand.summarise(seen, bootstrap_weights(400, len(seen.arm), self.rng))
+        crude = self.estimand.summarise(seen, self.weights)
         main, limits = self.estimand.main, self.record.unadjusted(seen, self.rng)
         self.record.effect(main, "real", "trial", limits, logged=main in RATIOS)
-        self.record.summary("real", "trial", summary)
+        self.record.summary("real", "trial", crude)
         if design.time:
-            self.record.real_curves(summary)
-        self.crude = summary
+            self.record.real_curves(crude)
+        x = design_matrix(columns, self.trial)
+        rows = subsample(np.arange(len(x)), realism.MOST_ROWS, self.rng)
+        whole, some = Sample(x, self.weights), Sample(x[rows], self.weights[:, rows])
+        adjusted = standardised(self.estimand, seen, whole, some)
+        self.record.summary("standardisation", "trial", adjusted)
+
         for arm, name in enumerate(self.record.arms):
-            baseline.record_table_one(
-                findings, self.lines.among(seen.arm == arm), "real", f"arm {name}"
-            )
+            lines = self.lines.among(seen.arm == arm)
+            baseline.record_table_one(findings, lines, "real", f"arm {name}")
         pairs = baseline.arm_pairs(design, columns, self.trial)
         baseline.record_differences(findings, "between_arms", "real", "trial", pairs)
-        baseline.record_suggestions(
-            findings, design, columns, self.trial, self.settings.suggest_above
-        )
-        information = int(seen.event.sum() if design.time else self.record.people().sum())
+        threshold = self.settings.suggest_above
+        baseline.record_suggestions(findings, design, columns, self.trial, threshold)
+        information = int(design.information(seen).sum())
         findings.check(checks.EVENTS, information, people=information)
         findings.check(checks.RANDOMISED, baseline.randomisation_p(design, columns, self.trial))
+        return [crude, adjusted]
 
-    def its_twins(self, fold: Array) -> None:
+    def its_twins(self, real: list[Array], fold: Array) -> None:
         findings, design, trial, seed = self.findings, self.design, self.trial, self.run.seed
-        twins = self._twins("trial")
-        pooled, own = self._cohorts("trial", twins), twins["default"][: self.effort.twins]
-        x = design_matrix(self.columns, trial)
-        rows = subsample(np.arange(trial.height), realism.MOST_ROWS, self.rng)
-        whole, some = Sample(x, self.weights), Sample(x[rows], self.weights[:, rows])
-        adjusted = standardised(self.estimand, self.seen, whole, some)
-        self.record.summary("standardisation", "trial", adjusted)
-        # Chance imbalance sets the crude and the adjusted effect apart; either is the trial's.
-        gaps = [self.record.effect_gap(pooled, theirs) for theirs in (self.crude, adjusted)]
-        findings.check(checks.EFFECT_KEPT, min(gaps))
-        findings.check(checks.ARMS_BALANCED, baseline.twins_imbalance(design, self.columns, own))
+        pooled, twins = self._cohorts("trial")
+        columns = realism.all_columns(design, self.columns, trial)
+        findings.check(checks.EFFECT_KEPT, min(self.record.effect_gap(pooled, r) for r in real))
+        imbalance = baseline.twins_imbalance(design, self.columns, twins["default"])
+        findings.check(checks.ARMS_BALANCED, imbalance)
         for model, cohorts in twins.items():
-            together = pl.concat(cohorts[: self.effort.twins])
-            pairs = [
-                (self.lines, characteristics(self.columns, t)) for t in cohorts[: self.effort.twins]
-            ]
+            pairs = [(self.lines, characteristics(self.columns, twin)) for twin in cohorts]
             baseline.record_differences(findings, "between_cohorts", model, "trial", pairs)
-            record_audit(
-                findings, realism.audit_twins(self.all_columns, trial, together, seed), model
-            )
-            if design.time:
+            together = pl.concat(cohorts)
+            record_audit(findings, realism.audit_twins(columns, trial, together, seed), model)
+            if design.time and model == "default":
                 gap = realism.censoring_gap(self.seen, design.read(together))
-                findings.add("censoring_gap", model, gap)
-                if model == "default":
-                    findings.check(checks.CENSORING, gap)
-        realism.record_realism(
-            findings, self.all_columns, trial, twins, self.effort.classified, seed
-        )
+                findings.check(checks.CENSORING, gap)
+        realism.record_realism(findings, columns, trial, twins, self.effort.classified, seed)
         crossed = twins | {"default": self.samples["folds"].partition_by("replicate")}
-        realism.record_efficacy(findings, design, self.all_columns, trial, fold, crossed, seed)
+        realism.record_efficacy(findings, design, columns, trial, fold, crossed, seed)
 
     def the_target(self) -> None:
-        findings, target, twins = self.findings, self.context["target"], self._twins("target")
+        findings, (pooled, twins) = self.findings, self._cohorts("target")
         given = [column for column in self.columns if column.name in self.design.conditioned]
-        pooled, odds = self._cohorts("target", twins), self._independent(given)
-        for model, rule in checks.AGREEMENT.items():
-            # Both the headline and the rows that users get have to agree.
-            ours = (pooled, self._expected("default", "target"))
-            findings.check(rule, max(self.record.effect_gap(s, self.others[model]) for s in ours))
-        gaps = [self.record.control_gap(pooled, theirs) for theirs in self.others.values()]
-        findings.check(checks.RESPONSE, min(gaps))
-
-        read = self.context["target_size"].item()
-        left_out = min(read - target.height, target.height)
-        findings.check(checks.OUT_OF_RANGE, 1 - target.height / read, people=left_out)
-        lacking = max(column.null_count() for column in target)
-        findings.check(checks.INCOMPLETE, lacking / target.height, people=lacking)
-
-        # With the target's own gaps, which the trial's columns may not provide for.
-        given = [c.model_copy(update={"missing": target[c.name].has_nulls()}) for c in given]
-        baseline.record_table_one(findings, characteristics(given, target), "real", "target")
-        complete = [column.model_copy(update={"missing": False}) for column in given]
-        ours, theirs = (
-            characteristics(complete, f) for f in (self.trial, self.context["completed"])
-        )
-        for model, weights in (("real", None), ("weighting", odds)):
-            baseline.record_differences(
-                findings, "between_cohorts", model, "target", [(ours, theirs)], weights
-            )
-        theirs = characteristics(complete, target)
-        for model, cohorts in twins.items():
-            pairs = [
-                (characteristics(complete, twin), theirs) for twin in cohorts[: self.effort.twins]
-            ]
-            gaps = baseline.record_differences(findings, "between_cohorts", model, "target", pairs)
-            if model == "default":
-                findings.check(checks.CONDITIONS, np.nanmax(np.mean(gaps, 0)))
+        summaries, odds = self._independent(given)
+        # Both the headline and the rows that users get have to agree.
+        ours = pooled, self._expected("default", "target")[:1]
+        for model, summary in summaries.items():
+            self.record.summary(model, "target", summary)
+            gap = max(self.record.effect_gap(own, summary) for own in ours)
+            findings.check(checks.AGREEMENT[model], gap)
+        gap = min(self.record.control_gap(pooled, summary) for summary in summaries.values())
+        findings.check(checks.RESPONSE, gap)
+        self._conditions(given, twins, odds)
         # The classifier's positive control: it should tell the trial from the target's twins.
-        a, b = (as_numbers(self.all_columns, f) for f in (self.trial, twins["default"][0]))
+        a, b = (as_numbers(self.columns, frame) for frame in (self.trial, twins["default"][0]))
         findings.add("shifted_accuracy", "default", realism.logistic_accuracy(a, b, self.rng))
 
-    def _independent(self, given: list[Column]) -> Array:
-        """Records weighting, standardisation and overlap, and returns the trial's weights."""
-        findings, target = self.findings, self._few(self.context["completed"], MOST_ROWS // 2)
-        weights = bootstrap_weights(len(self.weights) - 1, target.height, self.rng)
-        linear = [
-            Sample(design_matrix(given, frame), own)
-            for frame, own in ((self.trial, self.weights), (target, weights))
-        ]
+    def _independent(self, given: list[Column]) -> tuple[dict[str, Array], Array]:
+        """The summaries by weighting and by standardisation, and the trial's weights."""
+        target = self._few(self.context["completed"], MOST_ROWS // 2)
+        weights = bootstrap_weights(self.effort.draws, target.height, self.rng)
+        both = (self.trial, self.weights), (target, weights)
+        linear = [Sample(design_matrix(given, frame), own) for frame, own in both]
         # With squares, the weights can match the target's spread as well as its means.
-        numbers = [
-            c.model_copy(update={"missing": False}) for c in given if isinstance(c, Continuous)
-        ]
+        numbers = _whole([column for column in given if isinstance(column, Continuous)])
         curved = [
-            sample._replace(x=np.hstack([sample.x, design_matrix(list(numbers), frame) ** 2]))
-            for sample, frame in zip(linear, (self.trial, target), strict=True)
+            sample._replace(x=np.hstack([sample.x, design_matrix(numbers, frame) ** 2]))
+            for sample, (frame, _) in zip(linear, both, strict=True)
         ]
         odds, theirs = participation_odds(*curved)
-        self.others = {
+        baseline.record_overlap(self.findings, odds[0], theirs)
+        summaries = {
             "weighting": self.estimand.summarise(self.seen, odds * self.weights),
             "standardisation": standardised(self.estimand, self.seen, *linear),
         }
-        for model, summary in self.others.items():
-            self.record.summary(model, "target", summary)
-        size, unlike = (
-            effective_sample_size(odds[0]),
-            int((theirs > np.quantile(odds[0], 0.99)).sum()),
-        )
-        findings.add("effective_sample_size", "weighting", size)
-        findings.add("unlike_trial", "weighting", unlike / len(theirs), people=unlike)
-        findings.check(checks.EFFECTIVE_SIZE, size)
-        findings.check(checks.OVERLAP, unlike / len(theirs), people=unlike)
-        edges = np.arange(-6, 6.01, 0.5)
-        for name, own in (("trial", odds[0]), ("target", theirs)):
-            scores = np.log(own * self.trial.height / target.height)
-            counts = np.histogram(scores.clip(-5.9, 5.9), edges)[0]
-            used = slice(*np.flatnonzero(counts)[[0, -1]] + [0, 1])
-            where = {"x": edges[:-1][used] + 0.25, "people": counts[used], "partition": name}
-            findings.add("overlap", "real", counts[used] / len(own), subset=name, **where)
-        return np.asarray(odds[0])
+        return summaries, odds[0]
+
+    def _conditions(self, given: list[Column], twins: Twins, odds: Array) -> None:
+        findings, target = self.findings, self.context["target"]
+        read, lacking = self.context["target_size"].item(), max(target.null_count().row(0))
+        left_out = min(read - target.height, target.height)
+        findings.check(checks.OUT_OF_RANGE, 1 - target.height / read, people=left_out)
+        findings.check(checks.INCOMPLETE, lacking / target.height, people=lacking)
+        with_gaps = [c.model_copy(update={"missing": target[c.name].has_nulls()}) for c in given]
+        baseline.record_table_one(findings, characteristics(with_gaps, target), "real", "target")
+
+        record = partial(baseline.record_differences, findings, "between_cohorts", subset="target")
+        lines = partial(characteristics, _whole(given))
+        real = [(lines(self.trial), lines(self.context["completed"]))]
+        record("real", pairs=real)
+        record("weighting", pairs=real, weights=odds)
+        theirs = lines(target)
+        for model, cohorts in twins.items():
+            gaps = record(model, pairs=[(lines(twin), theirs) for twin in cohorts])
+            if model == "default":
+                findings.check(checks.CONDITIONS, np.nanmax(gaps.mean(0)))
 
     def sensitivity(self) -> None:
         varied = self.samples["expected"].filter(pl.col("model") != "default")
@@ -260,3 +223,8 @@ class _Study:
             self.record.effect(
                 "sensitivity", "default", what, limits, logged=main in RATIOS, x=int(amount)
             )
+
+
+def _whole(columns: Sequence[Column]) -> list[Column]:
+    """Without an indicator for missing values."""
+    return [column.model_copy(update={"missing": False}) for column in columns]

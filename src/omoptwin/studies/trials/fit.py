@@ -106,7 +106,8 @@ def train_cells(
     critic = Critic(len(weights), width, [48], rng, norm=False)
     critic_optimiser = Adam(critic.parameters(), 0.01, (0.5, 0.9))
     penalty = {"weight": weights.new_tensor([[10.0]]), "one_sided": weights.new_ones(1, 1).bool()}
-    for step in progress("Training the trial's generator", recipe.steps):
+    task = "Training the trial's generator"
+    for step in progress(task, recipe.steps, rng, optimiser, critic_optimiser):
         rows = batches.draw(recipe.batch)
         batch, arms = [y.at(rows) for y in observed], arm[0][rows]
         losses = -cascade.log_likelihood(batch, arms, rng)
@@ -118,7 +119,7 @@ def train_cells(
                 critic_optimiser.step(critic.loss(real, fake.detach(), given, rng, **penalty))
             losses = losses - recipe.adversarial * recipe.critic_every * critic.score(fake, given)
         optimiser.step(losses, pace=min(1, 2 * (1 - step / recipe.steps), (step + 1) / 5))
-    require_finite(optimiser.flat, "Training the trial's generator")
+    require_finite(optimiser.flat, task)
 
 
 def _generate(cascade: Cascade, arm: Tensor, rng: torch.Generator) -> list[Tensor]:

@@ -75,7 +75,8 @@ class Modes(BaseModel):
         scores = (x - mean) / spread
         chances = softmax(np.log(weight / spread) - scores**2 / 2, axis=1)
         absent = [np.isnan(x)] * self.column.missing
-        return np.nan_to_num(np.hstack([chances, *absent, (scores / 2).clip(-0.99, 0.99)]))
+        encoded: Array = np.hstack([chances, *absent, (scores / 2).clip(-0.99, 0.99)])
+        return np.nan_to_num(encoded)
 
     def decode(self, encoded: Array, rng: np.random.Generator) -> pl.Series:
         passed = encoded[:, : self.chances - 1].cumsum(1) < rng.random((len(encoded), 1))

@@ -20,6 +20,7 @@ from omoptwin.tables import Tables
 
 MIN_PATIENTS, MAX_PATIENTS, MAX_TARGET = 50, 200_000, 5_000_000
 MIN_ARM, MAX_ARMS, MIN_EVENTS, MIN_TARGET = 10, 10, 10, 20
+MIN_ARM_EVENTS = 3
 YES, NO = {"1", "yes", "y", "t"}, {"0", "no", "n", "f"}
 
 
@@ -40,7 +41,10 @@ def prepare(settings: Trials, inputs: dict[str, Dataset], run: Run) -> Prepared:
         if absent := frame[name].null_count():
             flow.note(f"Lack {name}, which is modelled as missing", absent)
 
-    tables, context = [trial.attrition, flow.frame()], {}
+    if all(frame[name].n_unique() == 1 for name in settings.covariates):
+        raise InputError(f"{trial.origin}: none of the covariates varies between patients.")
+
+    tables, context = [trial.attrition, flow.frame()], Tables()
     conditioned = [c for c in columns if c.name in (settings.condition_on or settings.covariates)]
     if target := inputs.get("target"):
         conditioned = _conditions(settings, frame, conditioned, target)
@@ -66,6 +70,12 @@ def prepare(settings: Trials, inputs: dict[str, Dataset], run: Run) -> Prepared:
         flags=flags,
         layout=frame.columns,
     )
+    if (scarce := design.information(design.read(frame))).min() < MIN_ARM_EVENTS:
+        raise InputError(
+            f"{trial.origin}: arm '{arms[scarce.argmin()]}' needs at least {MIN_ARM_EVENTS} "
+            f"patients with the event{'' if settings.time else ' and as many without'}, or no "
+            "interval holds."
+        )
     training = {"patients": frame, "design": design.table()}
     return Prepared(training, {**context, "attrition": combine(tables)})
 

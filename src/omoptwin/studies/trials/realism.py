@@ -80,8 +80,8 @@ def record_realism(
 ) -> None:
     """`twins` holds each model's cohorts. Only `default` is checked."""
     rng, real = np.random.default_rng(seed), as_numbers(columns, trial)
-    count = min(len(twins["default"]), 10)
-    drawn = {name: [as_numbers(columns, t) for t in own[:count]] for name, own in twins.items()}
+    count = len(twins["default"])
+    drawn = {name: [as_numbers(columns, t) for t in own] for name, own in twins.items()}
     drawn |= {
         name: [make(real, len(real), rng) for _ in range(count)]
         for name, make in YARDSTICKS.items()

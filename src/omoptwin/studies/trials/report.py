@@ -1,6 +1,7 @@
 """The page of a `trials` study."""
 
 import json
+from itertools import cycle
 from typing import Any
 
 import polars as pl
@@ -147,13 +148,18 @@ def _twins(figures: Figures, main: str) -> Section:
 def _curves(settings: Trials, figures: Figures) -> Section:
     who = pl.col("model").replace({"real": "trial", "default": "twins", "paper": "paper's twins"})
     rows = figures.rows("survival").with_columns(label=pl.format("{}, {}", "item", who))
-    blocks = [
-        charts.lines(part, settings.time or "", f"Free of the event: {population}", by="label")
-        for (population,), part in rows.partition_by("subset", as_dict=True).items()
-    ]
+    colours = dict(zip(rows["item"].unique(maintain_order=True), cycle(charts.OTHERS)))
+    dashes, blocks = {"real": "solid", "default": "dash", "paper": "dot"}, []
+    for (population,), part in rows.partition_by("subset", as_dict=True).items():
+        figure = charts.lines(part, settings.time or "", f"Event-free: {population}", by="label")
+        for label, arm, model in part.select("label", "item", "model").unique().rows():
+            if figure:
+                line = {"color": colours[arm], "dash": dashes[model]}
+                figure.update_traces(line=line, selector={"name": charts.plain(label)})
+        blocks.append(figure)
     return Section(
         "Kaplan-Meier curves",
-        "By arm, with all twins pooled. The trial's own curves, with 95% bands, have a point only "
+        "By arm, with the twins pooled. The trial's own curves, with 95% bands, have a point only "
         "where ten events have passed, and the twins' should stay near them.",
         blocks,
     )
@@ -199,7 +205,7 @@ def _table_one(figures: Figures) -> Table:
         )
         line = cells.setdefault(row["item"] or "Patients", {})
         line[head] = f"{line[head]} ({text})" if row["metric"] == "sd" else text
-    heads = list(cells["Patients"])
+    heads = sorted(cells["Patients"], key=lambda head: head.endswith("of target"))
     lines = [[name, *(line.get(head, "") for head in heads)] for name, line in cells.items()]
     return Table(["", *(head[0].upper() + head[1:] for head in heads)], lines)
 

@@ -68,9 +68,7 @@ def _variations(
         tried[f"epochs-{epochs}"] = order, replace(usual, steps=steps)
     for percent in PERCENTS:
         rows = order[: frame.height * percent // 100]
-        kinds = [seen.value > 0, seen.value == 0] if design.kind == "binary" else [seen.event]
-        counts = [np.bincount(seen.arm[rows], kind[rows], len(design.arms)) for kind in kinds]
-        if np.min(counts) >= FEWEST:
+        if design.information(seen.among(rows)).min() >= FEWEST:
             tried[f"percent-{percent}"] = rows, usual
     for name, (rows, recipe) in tried.items():
         part = frame[np.sort(rows)]
