@@ -181,7 +181,7 @@ def quality(name: str, run: Run) -> None:
         rows.insert(1, ["Lag-1 correlation of log bilirubin", "within 0.04 of real", *lags, real])
     show(f"{name}, seed {run.seed}", ["Figure", "Target", *MODELS, "Reference"], rows)
     flagged = ", ".join(found["checks"].filter(pl.col("outcome") != "pass")["check"])
-    relative = estimate(figures.one("brier_ratio", model="default"))
+    relative = "{value:.3f} ({low:.3f} to {high:.3f})".format_map(figures.one("brier_ratio"))
     print(f"\nBrier score over the logistic model's: {relative}.")
     print(f"Verdict: {verdict(found['checks'])}. Checks not passed: {flagged or 'none'}.")
 

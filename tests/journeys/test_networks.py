@@ -75,7 +75,9 @@ def test_shrinkage_keeps_a_clear_weight_and_drops_those_within_the_noise():
     y = 0.8 * x[:, 0] + torch.randn(n, generator=rng)
     weight = torch.nn.Parameter(torch.zeros(1, 30))
     noise = torch.tensor([(64 / n) ** 0.5])
-    adam = SparseAdam([weight], 0.02, (0.9, 0.99), average=0.97, z={weight: 3.0}, noise=noise)
+    adam = SparseAdam(
+        [weight], 0.02, (0.9, 0.99), average=0.97, z={weight: 3.0}, noise=noise, paces={}
+    )
     for step in range(1500):
         rows = torch.randint(n, (64,), generator=rng)
         adam.step((x[rows] @ weight[0] - y[rows]).square().mean()[None], 1 - step / 1600)
@@ -122,3 +124,15 @@ def test_the_adversarial_and_auxiliary_losses_reach_the_generator(kit, recipes):
     assert all(np.array_equal(whole[name], again[name], equal_nan=True) for name in whole)
     for other in ablated:
         assert any((whole[n] != other[n]).any() for n in whole if n.startswith("generator"))
+
+
+def test_many_correlated_measures_do_not_spiral_outwards(kit):
+    rng, names = np.random.default_rng(0), [f"m{j}" for j in range(40)]
+    values = rng.normal(size=(150, 1)).repeat(6, 0) + rng.normal(size=(900, 40))
+    rows = pl.DataFrame(values.round(2), names, orient="row")
+    rows = rows.with_columns(id=np.arange(900) // 6, day=np.arange(900) % 6)
+    settings, ready = kit.prepared(rows, static=[], measures=names, dropout=None)
+    stack = Folds(settings, ready.training["visits"], Run(device="cpu"), [None])
+    model = stack.clinicalgan(replace(DEFAULT["standard"], pretraining=150, joint=0, batch=32), "")
+    last = JourneysTwin(model[0], {}).simulate(n=1000).filter(day=5).select(names).to_numpy()
+    assert last.std() == pytest.approx(values.std(), rel=0.12)

@@ -12,7 +12,7 @@ from omoptwin.nn.training import progress, require_finite, uniform
 from omoptwin.studies.journeys.network import ClinicalGan, State
 from omoptwin.studies.journeys.packing import Batch, Store, take
 from omoptwin.studies.journeys.rollout import roll, select
-from omoptwin.studies.journeys.shrinkage import SparseAdam, prime, prime_hazard
+from omoptwin.studies.journeys.shrinkage import SparseAdam, paces, prime, prime_hazard
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,15 @@ class Fit:
         rivals = {*gan.generator.parameters(), *gan.discriminator.parameters()}
         betas = (0.9 if recipe.likelihood else 0.5, 0.99)
         self.shared, self.generator = (
-            SparseAdam(parameters, recipe.rate, own, average=recipe.average, z=z, noise=noise)
+            SparseAdam(
+                parameters,
+                recipe.rate,
+                own,
+                average=recipe.average,
+                z=z,
+                noise=noise,
+                paces=paces(gan),
+            )
             for parameters, own in (
                 ([p for p in gan.parameters() if p not in rivals], (0.9, 0.99)),
                 (list(gan.generator.parameters()), betas),

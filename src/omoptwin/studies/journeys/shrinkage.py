@@ -6,14 +6,14 @@ statistic, over all training patients, exceeds `z`. A few hundred patients get a
 linear model, many thousands get the whole network, and nothing has to be tuned or held out.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from omoptwin.nn.optim import Adam
-from omoptwin.studies.journeys.heads import Chain
+from omoptwin.studies.journeys.heads import Chain, Layout
 from omoptwin.studies.journeys.network import ClinicalGan
 from omoptwin.studies.journeys.packing import Batch, Store
 
@@ -27,9 +27,10 @@ STATE = 2.5
 OWN_PAST = 0.7
 SAME_ROW = 0.5
 """These two are factors, for a column's own earlier values and for the row's other columns."""
-FEWEST_FOR_PROTOCOL = 10
 FADE = 2.0
 """The pull is halved on a weight of this size, so that strong effects are not understated."""
+FEWEST_FOR_PROTOCOL = 10
+CROWD = 14
 
 
 def _chain(chain: Chain) -> Tensor:
@@ -119,6 +120,33 @@ def prime(gan: ClinicalGan, batch: Batch) -> dict[nn.Parameter, Tensor | float]:
     return z
 
 
+def paces(gan: ClinicalGan) -> dict[nn.Parameter, Tensor]:
+    """Factors on the heads' learning rates, which slow the weights of a crowd of columns.
+
+    Adam moves every weight by about the rate. Many correlated columns would move together and
+    overshoot, and simulated journeys would then spiral outwards.
+    """
+
+    def each(layout: Layout) -> Tensor:
+        return torch.full_like(layout.centre[0, :, 0], min(1, CROWD / len(layout.fields)))
+
+    static, visit = each(gan.static), each(gan.visit)
+    found = {gan.population.weight: static}
+    if gan.design.likelihood:
+        generator, width = gan.generator, gan.design.width
+        state, clock = (
+            visit.new_ones(width),
+            visit.new_ones(gan.context - 2 * len(visit) - len(static)),
+        )
+        context = torch.cat([state, visit, visit, clock, static])
+        later = torch.cat([context, visit]).repeat(gan.visit.outputs[-1], 1)
+        for outputs, inputs in map(gan.visit.span, range(len(gan.visit.fields))):
+            later[outputs, width : width + 2 * len(visit)].unflatten(1, (2, -1))[..., inputs] = 1
+        found[generator.first.weight] = torch.cat([state, static, visit])
+        found |= {generator.later.weight: later, gan.hazard.weight: context[:, None]}
+    return found
+
+
 class SparseAdam(Adam):
     def __init__(
         self,
@@ -129,11 +157,16 @@ class SparseAdam(Adam):
         average: float | None,
         z: dict[nn.Parameter, Tensor | float],
         noise: Tensor,
+        paces: dict[nn.Parameter, Tensor],
     ) -> None:
         """`noise` is each model's `sqrt(batch / patients)`."""
         super().__init__(parameters, rate, betas, average=average)
-        each = [(torch.zeros_like(p[0]) + z.get(p, 0)).flatten() for p in self.parameters]
-        ratio = noise[:, None] * torch.cat(each)
+
+        def flat(given: Mapping[nn.Parameter, Tensor | float], usual: float) -> Tensor:
+            each = (torch.zeros_like(p[0]) + given.get(p, usual) for p in self.parameters)
+            return torch.cat([part.flatten() for part in each])
+
+        self.rate, ratio = self.rate * flat(paces, 1), noise[:, None] * flat(z, 0)
         # Adam's divisor is the root mean square, which includes the gradient's mean.
         self.pull = self.rate * ratio / (1 + ratio**2).sqrt()
 

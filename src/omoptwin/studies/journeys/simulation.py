@@ -12,7 +12,7 @@ from omoptwin.studies.journeys.models import Fitted, pack_all
 from omoptwin.studies.journeys.network import State
 from omoptwin.studies.journeys.rollout import Drawn, roll, select
 
-JOURNEYS_AT_ONCE = 5000
+JOURNEYS_AT_ONCE = 12_000
 VALUES_AT_ONCE = 20_000_000
 """The journeys of a batch, times the most values that each may have."""
 
