@@ -47,7 +47,7 @@ from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe, pape
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.labs.scale import Standardised
 from omoptwin.studies.labs.twin import LabTwin
-from omoptwin.studies.labs.unseen import like, trained_without
+from omoptwin.studies.labs.unseen import like
 
 SEEDS = range(1, 6)
 DRAWS = 20_000
@@ -185,11 +185,11 @@ def drug_errors(run, paper):
     for pair in map(list, combinations(range(drugs), 2)):
         real = contrast(cohort, with_only(cohort, drugs, pair), none)
         pairs += [pair] * (1.96 * real.error < 0.1 * abs(real.value))
-    removed = [seen.conditions[:, pair].all(1) for pair in pairs]
-    blind = trained_without(removed, DEMO, searched(DEMO, prepared.training, run), run)
-    for pair, model in zip(pairs, blind, strict=True):
+    for pair in pairs:
         names = " and ".join(sorted(conditions.drug_names[drug] for drug in pair))
-        yield "default", f"Withheld: {names}", error(model, pair)
+        rest = prepared.training["series"].filter(~seen.conditions[:, pair].all(1))
+        for name, model, _ in fitted(DEMO, prepared.training | {"series": rest}, run, paper):
+            yield name, f"Withheld: {names}", error(model, pair)
 
 
 def drugs(paper):

@@ -11,6 +11,14 @@ checkpoint extracted:
         touch("results/work/extracted/{study}"),
 
 
+checkpoint all_extracted:
+    localrule: True
+    input:
+        [f"{folder}.sha" for folder in project_extracts()],
+    output:
+        touch("results/work/all_extracted"),
+
+
 rule prepare:
     wildcard_constraints:
         study=studies_of("labs", other=True),

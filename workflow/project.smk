@@ -214,15 +214,22 @@ def study_targets(name, wildcards):
     ]
 
 
+def project_extracts():
+    """Of every cohort, and of the drugs if a study needs them or there is nothing else to do."""
+    used = any(DRUGS in extracts(name) for name in PROJECT.studies)
+    drugs = SOURCE and (used or not (PROJECT.studies or PROJECT.cohorts))
+    return [*expand("results/work/records/{cohort}", cohort=PROJECT.cohorts), *[DRUGS] * bool(drugs)]
+
+
 def project_targets(wildcards):
+    checkpoints.all_extracted.get()
     for name in PROJECT.studies:
         prepared_targets(name, wildcards)
-    used = {folder for name in PROJECT.studies for folder in extracts(name)}
-    eras = SOURCE and (DRUGS in used or not (PROJECT.studies or PROJECT.cohorts))
     return [
+        "results/work/all_extracted",
         *FROM_DEMO,
-        *([DRUGS, *ERAS, "results/cdm/drug_eras.parquet"] if eras else []),
-        *expand("results/work/records/{cohort}", cohort=PROJECT.cohorts),
+        *project_extracts(),
+        *([*ERAS, "results/cdm/drug_eras.parquet"] if DRUGS in project_extracts() else []),
         *expand("results/work/cohort/{cohort}", cohort=PROJECT.cohorts),
         *expand("results/cohorts/{cohort}.parquet", cohort=PROJECT.cohorts),
         "results/reports/index.html",

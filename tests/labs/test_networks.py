@@ -122,3 +122,17 @@ def test_forecasters_reach_the_noise_of_their_kind_of_truth():
     training, test = task.rows(slice(3000)), task.rows(slice(3000, None))
     assert (linear_errors(training, test) ** 2).mean() == pytest.approx(5 - 8 / np.pi, rel=0.12)
     assert (trained_on_each([training], test, 400, 1, 0) ** 2).mean() == pytest.approx(1, rel=0.12)
+
+
+@pytest.mark.parametrize("spread", [0.3, 1.5, 2])
+def test_calibration_holds_on_a_skewed_lab(spread):
+    rng = np.random.default_rng(0)
+    conditions = CELLS[rng.integers(4, size=4000)]
+    logs = 0.8 * rng.normal(size=(4000, 1)) + 0.6 * rng.normal(size=(4000, 4)) + conditions[:, :1]
+    values = np.exp(3 + spread * logs).round(1)
+    kept = values.max(1) <= np.percentile(values, 99)
+    cohort = Cohort(values[kept], conditions[kept], np.arange(kept.sum()) < 500)
+    real = [cohort.values[(cohort.conditions == cell).all(1)].mean() for cell in CELLS]
+    fake = drawn(default(cohort, 200, 0, draws=40_000), cohort, Candidate())
+    assert fake.mean((1, 2)) == pytest.approx(real, rel=0.1)
+    assert fake.std() == pytest.approx(cohort.values.std(), rel=0.08)

@@ -9,7 +9,7 @@ from omoptwin.cdm.labs import extract_lab
 from omoptwin.cdm.long_table import series_from_table
 from omoptwin.cdm.series import build_series, read_series
 from omoptwin.config.base import Run
-from omoptwin.config.labs import Labs
+from omoptwin.config.labs import Drugs, Labs
 from omoptwin.config.source import Source
 from omoptwin.demo.concepts import INGREDIENTS
 from omoptwin.demo.hospital import write_hospital
@@ -17,7 +17,7 @@ from omoptwin.demo.truth import GLUCOSE_DRUGS
 from omoptwin.errors import InputError
 from omoptwin.sources.cdm import open_cdm
 from omoptwin.sources.table import read_table
-from omoptwin.studies.labs.prepare import prepare
+from omoptwin.studies.labs.prepare import _ranking, prepare
 
 DEMO = {
     "kind": "labs",
@@ -211,7 +211,7 @@ def test_mimic_demo(public_data, tmp_path, atc):
     if atc:
         classes = prepare(by_class, tables, Run()).published["drug_ranking"]
         insulins = 21600713
-        assert insulins in classes.filter("selected")["concept_id"]
+        assert insulins in classes.head(3)["concept_id"]
     else:
         with pytest.raises(InputError, match="includes ATC, or use level: rxnorm"):
             prepare(by_class, tables, Run())
@@ -228,3 +228,13 @@ def test_physionet_glucose(public_data):
     assert expected.height == 3044
     assert tables["series"]["values"].to_list() == expected["value"].to_list()
     assert 2600 < prepare(settings, tables, Run()).published["series"].height < 2900
+
+
+def test_repeated_stays_make_no_drug_significant():
+    rng, person = np.random.default_rng(0), np.arange(300).repeat(8)
+    means = rng.normal(size=300)[person] + rng.normal(0, 0.3, len(person))
+    rows, drugs = np.nonzero((rng.random((300, 40)) < 0.3)[person])
+    exposed = pl.DataFrame({"row": pl.Series(rows, dtype=pl.UInt32), "concept_id": drugs})
+    names = pl.DataFrame({"level": "rxnorm", "concept_id": range(40), "name": "inert"})
+    ranking = _ranking(pl.DataFrame({"person_id": person, "mean": means}), exposed, names, Drugs())
+    assert ranking.height == 40 and not ranking["significant"].any()

@@ -130,7 +130,7 @@ def test_a_hundred_real_series_are_too_few(public_data, tmp_path):
     studies = {"atc": {**study, "drugs": {"level": "atc3"}}}
     project = Project(tmp_path, {"source": source, "studies": studies})
     project.run()
-    classes = project.figures("atc", "explorer_drug")["item"].str.to_lowercase()
+    classes = project.figures("atc", "ranking_exposed")["item"].head(3).str.to_lowercase()
     assert classes.str.contains("insulin").any()
 
 

@@ -4,7 +4,7 @@ from scipy.stats import ttest_ind
 
 from omoptwin.config.base import Run
 from omoptwin.report.findings import Findings, verdict
-from omoptwin.studies.labs.contrasts import contrast, marginal
+from omoptwin.studies.labs.contrasts import contrast, marginal, share_missed
 from omoptwin.studies.labs.fidelity import judge
 from omoptwin.studies.labs.samples import Sample, headcounts
 
@@ -25,6 +25,11 @@ GENERATORS = {
     "conditions ignored": (OTHER.values[::-1], OTHER.conditions, {"Share of differences missed"}),
     "copies": (SEEN.values, SEEN.conditions, {"Exact copies", "Near copies"}),
     "noisy copies": (SEEN.values + RNG.normal(0, 2, (1200, 6)), SEEN.conditions, {"Near copies"}),
+    "a few noisy copies": (
+        np.r_[SEEN.values[:150] + RNG.normal(0, 0.5, (150, 6)), OTHER.values],
+        np.r_[SEEN.conditions[:150], OTHER.conditions],
+        {"Very near copies"},
+    ),
     "a few copies": (
         np.r_[SEEN.values[:60], OTHER.values],
         np.r_[SEEN.conditions[:60], OTHER.conditions],
@@ -58,3 +63,16 @@ def test_repeated_stays_of_one_person_add_no_precision():
 def test_cells_are_masked_by_people_and_not_by_values():
     cells = np.array([[0, 0, 1], [0, 0, 0], [2, 2, 0]])
     assert headcounts(cells, np.array([7, 7, 9]), 4).tolist() == [2, 1, 1, 0]
+
+
+def test_one_ignored_drug_is_noticed_and_a_null_one_is_no_fault():
+    def planted(seed, shifts):
+        rng = np.random.default_rng(seed)
+        drugs = (rng.random((8000, 3)) < 0.3).astype(np.float32)
+        values = rng.normal(0, 25, (8000, 1)) + (drugs @ shifts)[:, None]
+        return Sample(values, drugs, drugs, np.arange(8000))
+
+    seen, test = (planted(seed, [60, 10, 0]) for seed in (0, 1))
+    assert share_missed(seen, test, planted(2, [60, 10, 0])) == 0
+    assert share_missed(seen, test, planted(2, [60, 0, 0])) > 0.8
+    assert share_missed(seen, test, planted(2, [60, 10, 10])) > 0.8

@@ -42,4 +42,12 @@ def test_the_copula_keeps_rank_correlation_and_invents_none_from_ties():
     real = np.column_stack([np.exp(z), rng.random((3000, 2)) < 0.1])
     found = spearmanr(gaussian_copula(real, 20_000, rng)).statistic
     assert found[0, 1] == pytest.approx(spearmanr(z).statistic, abs=0.02)
-    assert abs(found[2, 3]) < 0.03
+    assert found[2, 3] == pytest.approx(spearmanr(real).statistic[2, 3], abs=0.03)
+
+
+def test_the_copula_keeps_a_difference_by_a_binary_column():
+    rng = np.random.default_rng(0)
+    z = rng.multivariate_normal([0, 0], [[1, 0.6], [0.6, 1]], 5000)
+    real = np.column_stack([z[:, 0], z[:, 1] > 1, np.ones(5000)])
+    means = [rows[rows[:, 1] == 1, 0].mean() for rows in (real, gaussian_copula(real, 50_000, rng))]
+    assert means[1] == pytest.approx(means[0], rel=0.04)

@@ -19,7 +19,7 @@ class Drugs(Section):
     top: int = Field(10, ge=1, le=50)
     """How many of the significant drugs to take, by their KS statistic."""
     min_exposed: int = Field(20, ge=2)
-    """A drug is ranked when this many training people are exposed, and as many series are not."""
+    """A drug is ranked when this many training people are exposed, and as many are not."""
 
 
 class Series(Section):

@@ -26,12 +26,16 @@ def matrix_power(covariance: Array, power: float) -> Array:
     return np.asarray(axes[:, kept] * variances[kept] ** power @ axes[:, kept].T)
 
 
+def bures(a: Array, b: Array) -> float:
+    """The part of the Fréchet distance that comes from two covariances."""
+    root = matrix_power(a, 0.5)
+    return max(float((a + b - 2 * matrix_power(root @ b @ root, 0.5)).trace()), 0.0)
+
+
 def frechet(real: Array, synthetic: Array) -> Frechet:
     a, b = (np.atleast_2d(np.cov(x, rowvar=False, dtype=np.float64)) for x in (real, synthetic))
-    root = matrix_power(a, 0.5)
-    shared = matrix_power(root @ b @ root, 0.5).trace()
     shift = real.mean(0, dtype=np.float64) - synthetic.mean(0, dtype=np.float64)
-    return Frechet(float(shift @ shift), max(float(a.trace() + b.trace() - 2 * shared), 0.0))
+    return Frechet(float(shift @ shift), bures(a, b))
 
 
 def subsample(rows: Array, most: int, rng: np.random.Generator) -> Array:

@@ -25,6 +25,8 @@ class Share:
 @dataclass(frozen=True)
 class CopyAudit:
     exact: Share
+    very_near: Share
+    """As close as the closest held-out row. It finds a few copies that `near` would drown."""
     near: Share
     synthetic_distance: float
     """The median distance to the closest training row, in standard deviations."""
@@ -57,14 +59,28 @@ def copy_audit(training: Array, held_out: Array, synthetic: Array, seed: int) ->
     others = len(training) + len(real) - repeats
     exact_limit = _limit(repeats / 2 + 0.5, others / 2 + 0.5, len(fake))
 
-    # The share of an independent sample up to the k-th of m held-out rows is Beta(k, m + 1 - k).
-    cut = np.sort(real)[int(NEAR * len(real))]
-    k = int((real <= cut).sum())
-    near_limit = _limit(k, len(real) + 1 - k, len(fake))
+    def within(cut: float) -> Share:
+        # An independent sample's share up to the k-th of m held-out rows is Beta(k, m + 1 - k).
+        k = int((real <= cut).sum())
+        limit = _limit(k, len(real) + 1 - k, len(fake))
+        return Share(float((fake <= cut).mean()), k / len(real), limit)
 
     return CopyAudit(
         Share(float((fake == 0).mean()), float((real == 0).mean()), exact_limit),
-        Share(float((fake <= cut).mean()), k / len(real), near_limit),
+        within(real.min()),
+        within(np.sort(real)[int(NEAR * len(real))]),
         float(np.median(fake)),
         float(np.median(real)),
+    )
+
+
+def halved_audit(training: Array, synthetic: Array, seed: int) -> CopyAudit:
+    """For a model that saw everyone: the worse of two audits, each half held out from the other.
+
+    The model saw both halves, but only memorising brings it closer to one than the other half is.
+    """
+    a, b = np.array_split(np.random.default_rng(seed).permutation(training), 2)
+    audits = [copy_audit(*halves, synthetic, seed) for halves in ((a, b), (b, a))]
+    return max(
+        audits, key=lambda x: max(s.synthetic - s.limit for s in (x.exact, x.very_near, x.near))
     )

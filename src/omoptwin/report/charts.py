@@ -205,10 +205,11 @@ def table(
 def audit_section(figures: Figures) -> Section:
     labels = {
         "exact_copies": "Equal to a training row",
+        "very_near_copies": "As close to one as the closest held-out person",
         "near_copies": "Closer to one than 95% of held-out people",
         "closest_distance": "Median distance to the closest training row",
     }
-    rows, percent = figures.rows(*labels), {"exact_copies", "near_copies"}
+    rows, percent = figures.rows(*labels), {name for name in labels if "copies" in name}
     return Section(
         "Copy audit",
         "Held-out people (real) show how close to the training rows one comes by chance. A "

@@ -4,17 +4,20 @@ Neither loss aims at means and covariances in the lab's own unit, which users co
 """
 
 from collections.abc import Sequence
+from copy import deepcopy
+from operator import itemgetter
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from omoptwin.metrics.fidelity import Array, in_turn, matrix_power
+from omoptwin.metrics.fidelity import Array, bures, in_turn, matrix_power
 from omoptwin.studies.labs.fit import Cohort, padded
 from omoptwin.studies.labs.network import PATTERNS, Generator, Output
 from omoptwin.studies.labs.scale import Scale
 
 ROUNDS = 6
+NUDGE = 0.1
 SERIES_PER_VALUE = 10
 """With fewer series than this many times their length, a sample covariance is mostly noise."""
 FREQUENT = 100
@@ -45,33 +48,84 @@ def _frequent(conditions: Array) -> Tensor:
     return torch.tensor(patterns[order[counts[order] >= FREQUENT]])
 
 
-def _match(
-    output: Output, values: Array, real: Tensor, given: Tensor, residuals: Tensor, scale: Scale
-) -> None:
-    """Calibrates one model. `real` are the conditions of `values`, and `given` of `residuals`."""
-    patterns = _frequent(real[0].numpy())
-    output.patterns[0, : len(patterns)] = patterns
-    own, drawn = (output.design(c)[0].double().numpy() for c in (real, given))
-    centre, width = own.mean(0), real.shape[2]
-    own, drawn = own - centre, drawn - drawn.mean(0)
-    penalty = np.diag([SHRINKAGE] * width + [1e-3] * PATTERNS) / len(own)
-    inverse = np.linalg.inv(own.T @ own / len(own) + penalty)
-    target, corrected = own.T @ values.mean(1) / len(own), np.zeros(len(centre))
-    for _ in range(ROUNDS):
-        scores = output(residuals, given)[0]
-        fake = scale.decode(scores)
-        gain = fake.std() / float(scores.std())
-        gap = (target - drawn.T @ fake.mean(1) / len(drawn)) / gain
-        change = inverse @ (gap - penalty @ corrected)
-        corrected += change
-        level = (values.mean(0) - fake.mean(0)) / gain - centre @ change
-        if len(values) >= SERIES_PER_VALUE * values.shape[1] + len(centre):
-            colour = output.colour[0].numpy()
-            recoloured = colour @ _transport(_within(fake, drawn), _within(values, own))
-            level -= residuals[0].mean(0).numpy() @ (recoloured - colour)
-            output.colour[0] = torch.tensor(recoloured)
-        output.slopes[0, :, 0] += torch.tensor(change)
-        output.level[0, 0] += torch.tensor(level)
+class _Calibration:
+    """Of one model. `real` are the conditions of `values`, and `given` those of `residuals`.
+
+    Steps are sized by finite differences: on a skewed lab, the mean and SD respond to the scores
+    far more strongly than the ratio of the two scales suggests.
+    """
+
+    def __init__(
+        self,
+        output: Output,
+        values: Array,
+        real: Tensor,
+        given: Tensor,
+        residuals: Tensor,
+        scale: Scale,
+    ) -> None:
+        self.output, self.given, self.residuals, self.scale = output, given, residuals, scale
+        patterns = _frequent(real[0].numpy())
+        output.patterns[0, : len(patterns)] = patterns
+        own, drawn = (output.design(c)[0].double().numpy() for c in (real, given))
+        self.centre = own.mean(0)
+        own, self.drawn = own - self.centre, drawn - drawn.mean(0)
+        self.penalty = np.diag([SHRINKAGE] * real.shape[2] + [1e-3] * PATTERNS) / len(own)
+        self.inverse = np.linalg.inv(own.T @ own / len(own) + self.penalty)
+        self.means, self.by_condition = values.mean(0), own.T @ values.mean(1) / len(own)
+        self.corrected = np.zeros(len(self.centre))
+        enough = len(values) >= SERIES_PER_VALUE * values.shape[1] + len(self.centre)
+        self.covariance = _within(values, own) if enough else None
+
+    def _simulate(self) -> tuple[Tensor, Array]:
+        scores = self.output(self.residuals, self.given)[0]
+        return scores, self.scale.decode(scores)
+
+    def _gap(self, fake: Array) -> Array:
+        simulated = self.drawn.T @ fake.mean(1) / len(fake)
+        return np.asarray(self.by_condition - simulated - self.penalty @ self.corrected)
+
+    def _error(self, fake: Array) -> float:
+        gap = self._gap(fake)
+        error = ((self.means - fake.mean(0)) ** 2).sum() + len(
+            self.means
+        ) * gap @ self.inverse @ gap
+        if self.covariance is not None:
+            error += bures(self.covariance, _within(fake, self.drawn))
+        return float(error)
+
+    def _recolour(self, power: float, fake: Array) -> None:
+        if self.covariance is not None:
+            step = matrix_power(_transport(_within(fake, self.drawn), self.covariance), power)
+            change = self.output.colour[0] @ torch.tensor(step).float() - self.output.colour[0]
+            self.output.level[0] -= self.residuals[0].mean(0) @ change
+            self.output.colour[0] += change
+
+    def _shift(self) -> None:
+        scores, fake = self._simulate()
+        response = (self.scale.decode(scores + NUDGE) - fake).mean(1) / NUDGE
+        if not (gain := response.mean()):
+            return
+        # Series that are high respond more, so each condition's step is sized by its own series.
+        curvature = (self.drawn.T * response) @ self.drawn / len(fake) + gain * self.penalty
+        change = np.linalg.solve(curvature, self._gap(fake))
+        self.corrected += gain * change
+        moved = (response * (self.drawn @ change)).mean()
+        level = (self.means - fake.mean(0) - moved) / gain - self.centre @ change
+        self.output.slopes[0, :, 0] += torch.tensor(change)
+        self.output.level[0, 0] += torch.tensor(level)
+
+    def best(self) -> dict[str, Tensor]:
+        """The state of the round whose moments came closest, which may be the one before any."""
+        scores, fake = self._simulate()
+        elasticity = np.log(self.scale.decode(scores * (1 + NUDGE)).std() / fake.std()) / NUDGE
+        rounds = [(self._error(fake), deepcopy(self.output.state_dict()))]
+        for _ in range(ROUNDS):
+            self._recolour(1 / max(elasticity, 1), fake)
+            self._shift()
+            _, fake = self._simulate()
+            rounds.append((self._error(fake), deepcopy(self.output.state_dict())))
+        return min(rounds, key=itemgetter(0))[1]
 
 
 def calibrate(
@@ -86,6 +140,6 @@ def calibrate(
         one = slice(member, member + 1)
         output = Output(1, generator.length, given.shape[2], torch.device("cpu"))
         output.load_state_dict({name: value[one] for name, value in stack.state_dict().items()})
-        _match(output, cohort.values, real[member][None], given[one], residuals[one], scale)
-        for name, value in output.state_dict().items():
+        own = real[member][None], given[one], residuals[one]
+        for name, value in _Calibration(output, cohort.values, *own, scale).best().items():
             stack.get_buffer(name)[one] = value

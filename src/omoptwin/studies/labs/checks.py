@@ -2,6 +2,9 @@
 
 from omoptwin.report.findings import Rule
 
+SUPPORT = 20
+"""With fewer real series than this, a combination of conditions is an extrapolation."""
+
 SERIES = Rule(
     "Training series",
     care=1000,
@@ -21,7 +24,7 @@ FRECHET = Rule(
     "Excess Fréchet distance",
     care=0.02,
     fail=0.10,
-    good="Means and covariances are about as close to held-out series as real series' are.",
+    good="The distance to held-out series exceeds that of real ones by under 2% of the variance.",
     bad="Means or covariances differ from those of held-out series.",
 )
 FORECAST = Rule(
@@ -35,6 +38,6 @@ CONDITIONS = Rule(
     "Share of differences missed",
     care=0.25,
     fail=0.50,
-    good="Simulated series differ by drug and other conditions as held-out series do.",
-    bad="Simulated series do not differ by drug or other conditions as held-out series do.",
+    good="For no drug or other condition do simulated series clearly miss the held-out difference.",
+    bad="For some drug or other condition, simulated series miss the held-out difference.",
 )

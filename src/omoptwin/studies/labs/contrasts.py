@@ -3,10 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import chi2
+from scipy.stats import norm
 
 from omoptwin.metrics.fidelity import Array
 from omoptwin.studies.labs.samples import Sample
+
+FALSE_ALARMS = 0.01
+NEGLIGIBLE = 0.1
+"""A difference of this many SDs of the series' means."""
 
 
 class Contrast(NamedTuple):
@@ -47,17 +51,14 @@ def with_only(sample: Sample, drugs: int, chosen: list[int]) -> Array:
 
 
 def share_missed(seen: Sample, test: Sample, synthetic: Sample) -> float:
-    """How much of the held-out differences the simulated ones miss, beyond sampling error.
+    """The largest share of a held-out difference that is missed, beyond sampling error.
 
-    It is 0 for a faithful generator and 1 for one that ignores its conditions, and NaN where the
-    held-out series are too few to show any difference.
+    It is 0 for a faithful generator and 1 for one that ignores a condition, and NaN where the
+    series are too few to show a difference of one SD.
     """
     own, real, fake = (np.array(marginal(sample)).T for sample in (seen, test, synthetic))
-    variance = own[1] ** 2 + real[1] ** 2
-    known = variance > 0
-    if not known.any():
-        return np.nan
-    chance = chi2.ppf(0.95, known.sum())
-    missed = ((real[0] - np.nan_to_num(fake[0]))[known] ** 2 / variance[known]).sum() - chance
-    shown = (real[0][known] ** 2 / variance[known]).sum() - chance
-    return float(np.sqrt(max(missed, 0) / shown)) if shown > chance else np.nan
+    chance = norm.isf(FALSE_ALARMS / 2 / own.shape[1]) * np.hypot(own[1], real[1])
+    spread = seen.values.mean(1).std()
+    missed = (abs(real[0] - np.nan_to_num(fake[0])) - chance).clip(0)
+    shares = (missed / (abs(real[0]) - chance).clip(NEGLIGIBLE * spread))[chance < spread]
+    return float(shares.max()) if len(shares) else np.nan

@@ -9,7 +9,7 @@ from omoptwin.metrics.copula import gaussian_copula
 from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.conditions import Conditions, matrix
-from omoptwin.studies.labs.contrasts import contrast, marginal, with_only
+from omoptwin.studies.labs.contrasts import Contrast, contrast, marginal, with_only
 from omoptwin.studies.labs.densities import clinical_rates, describe
 from omoptwin.studies.labs.explorer import explore
 from omoptwin.studies.labs.fidelity import Samples, judge
@@ -29,11 +29,18 @@ def _copula(seen: Sample, n: int, seed: int) -> Sample:
     return Sample.simulated(*np.hsplit(drawn, [seen.values.shape[1]]))
 
 
+def _alone(sample: Sample, drugs: int, drug: int) -> Contrast:
+    only = with_only(sample, drugs, [drug])
+    found = contrast(sample, only, with_only(sample, drugs, []))
+    # Beside the drug's overall mean, it gives away that of the series with further drugs.
+    rest = sample.rows((sample.conditions[:, drug] > 0) & ~only).headcount
+    return found._replace(people=min(found.people, rest or found.people))
+
+
 def _differences(findings: Findings, samples: Samples, conditions: Conditions) -> None:
     drugs = len(conditions.drug_ids)
     for model, sample in samples.items():
-        none = with_only(sample, drugs, [])
-        alone = [contrast(sample, with_only(sample, drugs, [k]), none) for k in range(drugs)]
+        alone = [_alone(sample, drugs, drug) for drug in range(drugs)]
         for metric, found in ("difference", marginal(sample)), ("difference_alone", alone):
             for name, c in zip(conditions.names, found, strict=False):
                 # A simulated sample's interval would only show how many series were drawn.
@@ -56,7 +63,7 @@ def _ranking(findings: Findings, context: Tables, conditions: Conditions) -> Non
         name = f"{drug['rank']}. {drug['name']}"
         for column in columns:
             findings.add(
-                f"ranking_{column}", "real", drug[column], item=name, people=drug["exposed"]
+                f"ranking_{column}", "real", drug[column], item=name, people=drug["people"]
             )
     for drug, people, *numbers in (
         context["changes"].select("concept_id", "people", "mean", "low", "high").rows()
@@ -75,8 +82,10 @@ def _search(findings: Findings, settings: Labs, training: Tables) -> None:
         runs = fine.filter(**vars(candidate))
         words = ", ".join(f"{getattr(candidate, key):g}" for key in SETTINGS if key != "penalty")
         item = f"{candidate.penalty.upper()}: {words}{' (chosen)' if candidate == chosen else ''}"
-        for score in ("likelihood_loss", "frechet"):
-            values = runs[score].to_numpy()
+        # The likelihood is fitted before any penalty applies, so both penalties' runs count.
+        either = fine.filter(**{k: v for k, v in vars(candidate).items() if k != "penalty"})
+        for score, rows in ("likelihood_loss", either), ("frechet", runs):
+            values = rows[score].to_numpy()
             spread = {"low": values.min(), "high": values.max()} if len(values) > 1 else {}
             findings.add(f"finalist_{score}", "default", values.mean(), item=item, **spread)
     for (penalty,), runs in fine.group_by("penalty", maintain_order=True):

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from omoptwin.report.findings import Findings
+from omoptwin.studies.labs.checks import SUPPORT
 from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.labs.samples import Sample, headcounts
 
@@ -22,8 +23,9 @@ def explore(findings: Findings, model: SeriesModel, seen: Sample, rng: torch.Gen
     own = (seen.conditions[:, :drugs] > 0) @ bits
     picks, bands = np.random.default_rng(rng.initial_seed()), []
     for number in sets:
-        # Conditions that cannot be ticked are as in the cohort.
-        conditions = seen.conditions[picks.integers(len(seen), size=draws)]
+        # Conditions that cannot be ticked are those of the patients with these drugs.
+        alike = seen.conditions[own == number]
+        conditions = picks.choice(alike if len(alike) >= SUPPORT else seen.conditions, draws)
         conditions[:, :drugs] = (number & bits) > 0
         bands.append(np.percentile(model.draw(conditions, rng), [10, 50, 90], axis=0))
     low, median, high = np.stack(bands, 1)

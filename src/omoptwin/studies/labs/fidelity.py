@@ -84,7 +84,8 @@ def judge(findings: Findings, samples: Samples, test: Sample, run: Run) -> None:
     seen, rng = samples["real"], np.random.default_rng(run.seed)
     findings.check(checks.SERIES, len(seen), people=seen.headcount)
     for model, sample in samples.items():
-        auc = detection_auc(shape_features(test.values), shape_features(sample.values), run.seed)
+        real, fake = (shape_features(s.one_each().values) for s in (test, sample))
+        auc = detection_auc(real, fake, run.seed)
         findings.add("classifier_auc", model, auc.value, low=auc.low, high=auc.high)
         if model == "default":
             findings.check(checks.CLASSIFIER, auc.value)

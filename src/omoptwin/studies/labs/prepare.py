@@ -13,7 +13,7 @@ from omoptwin.cdm.windows import STAY
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Drugs, Labs
 from omoptwin.errors import InputError
-from omoptwin.metrics.ranking import ks_ranking
+from omoptwin.metrics.ranking import ks_ranking, ks_statistics, with_ranks
 from omoptwin.splits import split
 from omoptwin.studies.steps import Prepared
 from omoptwin.tables import Tables
@@ -128,11 +128,19 @@ def _ranking(
 ) -> pl.DataFrame:
     """One level's ranking. `seen` has the person and mean of the first rows: those not test."""
     exposed = exposed.filter(pl.col("row") < seen.height)
-    # One patient's many stays are alike, and would carry any drug that only they take to the top.
-    people = exposed.select("concept_id", seen["person_id"].gather(exposed["row"])).unique()
-    common = people.group_by("concept_id").len().filter(pl.col("len") >= drugs.min_exposed)
-    exposed = exposed.join(common, on="concept_id", how="semi")
-    ranked = ks_ranking(seen["mean"].to_numpy(), exposed, drugs.min_exposed)
+    # One person's stays are alike. Counted apart, they make drugs significant by chance far more
+    # often than Holm's correction allows, so the test takes one series per person.
+    firsts = seen.with_row_index("row").filter(pl.col("person_id").is_first_distinct())
+    once = exposed.join(firsts.select("row").with_row_index("first"), on="row")
+    tested = ks_ranking(
+        firsts["mean"].to_numpy(), once.select("concept_id", row="first"), drugs.min_exposed
+    )
+    people = pl.min_horizontal("exposed", firsts.height - pl.col("exposed"))
+    tests = tested.select("concept_id", "p_adjusted", "significant", people=people)
+    described = ks_statistics(
+        seen["mean"].to_numpy(), exposed.join(tests, on="concept_id", how="semi")
+    )
+    ranked = with_ranks(described.join(tests, on="concept_id"))
     return (
         ranked.join(names.unique(), on="concept_id")
         .with_columns(selected=pl.col("significant") & (pl.col("rank") <= drugs.top))
@@ -175,7 +183,7 @@ def _drug_tables(settings: Labs, tables: Tables, series: pl.DataFrame) -> Tables
         "vectors": series.select("split", "values", **vectors),
         "early": pl.DataFrame(early),
         "drugs": ranking.filter(is_top).select("level", "concept_id", "name", "rank"),
-        "ranking": ranking.select("level", *PUBLISHED, "mean_exposed", "mean_unexposed"),
+        "ranking": ranking.select("level", *PUBLISHED, "mean_exposed", "mean_unexposed", "people"),
         "exposed": own,
         "attrition": flow.frame(),
     }

@@ -8,9 +8,9 @@ from plotly.graph_objects import Figure
 from omoptwin.config.labs import Labs
 from omoptwin.report.charts import audit_section, dots, estimate, lines, maps, number, styled, table
 from omoptwin.report.page import Figures, Page, Section, Table, Widget
+from omoptwin.studies.labs.checks import SUPPORT
 from omoptwin.studies.labs.report_experiments import experiment_sections
 
-SUPPORT = 20
 SCORES = {
     "classifier_auc": "Classifier AUC (0.5 is best)",
     "frechet": "Fréchet distance",
@@ -128,7 +128,8 @@ def _drug_sections(figures: Figures, value: str) -> list[Section]:
         Section(
             "Drug ranking",
             "The Kolmogorov-Smirnov statistic compares the series' means with and without the "
-            "drug, among training and validation people. The p-values have Holm's correction.",
+            "drug, among training and validation people. The p-values are from one series per "
+            "person, with Holm's correction.",
             [_ranking(figures)],
         ),
         Section(
@@ -195,7 +196,9 @@ def report(settings: Labs, figures: Figures) -> Page:
             "the values. Switching a drug on changes the kind of patient; it predicts no response."
         )
     elif settings.drugs and not settings.data:
-        limits.append("No drug differed significantly, so the model is not conditioned on drugs.")
+        tested = figures.rows(*RANKING).height
+        cause = "differed significantly" if tested else "had enough patients to be tested"
+        limits.append(f"No drug {cause}, so the model is not conditioned on drugs.")
     known = {"lab", "unit", "candidates", "surveyed"}
     limits += [f"{k[:1].upper()}{k[1:]}: {v}." for k, v in figures.facts.items() if k not in known]
     return Page(

@@ -32,6 +32,10 @@ class Sample:
     def headcount(self) -> int:
         return len(np.unique(self.people))
 
+    def one_each(self) -> "Sample":
+        """A series per person. A classifier would recognise a person's other stays."""
+        return self.rows(np.unique(self.people, return_index=True)[1]) if len(self.people) else self
+
     @property
     def task(self) -> Task:
         return Task.of(self.values, self.early)

@@ -59,7 +59,8 @@ def ranked(runs: pl.DataFrame) -> list[Candidate]:
 
     The Fréchet distance alone, as in the paper, is too noisy on a few hundred series.
     """
-    means = runs.group_by(SETTINGS, maintain_order=True).mean()
+    before_penalty = pl.mean("likelihood_loss").over(list(RANGES))
+    means = runs.with_columns(before_penalty).group_by(SETTINGS, maintain_order=True).mean()
     places = pl.col("likelihood_loss").rank() + pl.col("frechet").rank()
     best = means.sort(places, "likelihood_loss", maintain_order=True).select(SETTINGS)
     return [Candidate(*row) for row in best.rows()]

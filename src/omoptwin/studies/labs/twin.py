@@ -8,6 +8,7 @@ import polars as pl
 
 from omoptwin.errors import InputError, suggest
 from omoptwin.nn.training import generator
+from omoptwin.studies.labs.checks import SUPPORT
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.twin import Request, Twin
@@ -16,8 +17,6 @@ log = logging.getLogger(__name__)
 
 USUAL_N = 1000
 BATCH = 250_000
-SUPPORT = 20
-"""With fewer real series than this, a combination is an extrapolation."""
 MOST_AGE = 120
 SWITCH = {"1": 1, "yes": 1, "true": 1, "0": 0, "no": 0, "false": 0}
 SEXES = {"female": 1, "f": 1, "male": 0, "m": 0}
