@@ -9,6 +9,7 @@ from sklearn import ensemble
 from omoptwin.learners import baselines, stored
 from omoptwin.learners.crossfit import Fit, assign_folds, select
 from omoptwin.learners.encoding import Encoding, pool_rare
+from omoptwin.learners.relevance import relevance
 from omoptwin.learners.stacking import combine, score_stack
 from omoptwin.splits import split
 
@@ -42,6 +43,17 @@ def test_stored_arrays_predict_as_scikit_learn_does(name, outputs, monkeypatch):
         floor = 0.005 * (name == "forest")
         expected = (fitted[-1].predict_proba(x) + floor) / (1 + floor * outputs)
         assert softmax(scores, 1) == pytest.approx(expected, abs=1e-5)
+
+
+def test_relevance_finds_the_feature_that_matters():
+    rng = np.random.default_rng(0)
+    codes, effects = rng.integers(0, 20, (3000, 8)), rng.normal(0, 1, 20)
+    x = np.eye(20, dtype="f4")[codes].reshape(3000, -1)
+    y = (rng.random(3000) < expit(effects[codes[:, 0]])).astype(int)
+    (ours,) = relevance(x[:1000], y[:1000], np.repeat(np.arange(8), 20))
+    models = [ours, *baselines.regression(x[:1000], y[:1000], 0, 1)]
+    losses = [stored.losses(stored.score(model, x[1000:]), y[1000:]).mean() for model in models]
+    assert losses[0] < min(losses[1:]) - 0.01
 
 
 def test_a_fold_has_no_say_in_its_own_candidate():

@@ -89,6 +89,11 @@ class Encoding(BaseModel):
     def width(self) -> int:
         return sum(feature.width for feature in self.features)
 
+    @property
+    def places(self) -> Array:
+        """For each column of the matrix, the place of its feature."""
+        return np.repeat(np.arange(len(self.features)), [f.width for f in self.features])
+
     def text_columns(self) -> list[str]:
         """To be read as written: a few new codes, such as 250.10, could pass for numbers."""
         return [column.name for column in self.columns if column.dtype == "text"]

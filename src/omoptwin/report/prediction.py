@@ -28,6 +28,7 @@ MODELS = {
     "network": "network alone",
     "no_adversary": "default, no adversarial loss",
     "dtep": "DTEP (paper, no adversarial loss)",
+    "relevance": "regression by relevance",
     "forest": "random forest",
     "svm": "SVM",
     "gcn": "GCN",

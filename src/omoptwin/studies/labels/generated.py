@@ -21,19 +21,18 @@ CHANCE = 4.0
 """Standard errors. The largest of many gaps gets this far by chance."""
 
 
-def _dimensions(encoding: Encoding) -> tuple[Array, Array, Array]:
-    """For each matrix column: its name, its feature's place, and whether it is a number."""
-    found = []
-    for place, feature in enumerate(encoding.features):
+def _dimensions(encoding: Encoding) -> tuple[Array, Array]:
+    """For each column of the matrix: its name, and whether it is a number."""
+    names, numeric = [], []
+    for feature in encoding.features:
         column = feature.column
         if isinstance(column, Categorical):
             words = [[*column.levels, "missing"][code] for code in feature.codes]
         else:
             words = ["above the median", "missing"][: feature.width]
-        for index, word in enumerate(words):
-            found.append((f"{column.name}: {word}", place, not (feature.codes or index)))
-    names, places, numeric = map(np.array, zip(*found, strict=True))
-    return names, places, numeric
+        names += [f"{column.name}: {word}" for word in words]
+        numeric += [not (feature.codes or index) for index in range(feature.width)]
+    return np.array(names), np.array(numeric)
 
 
 def _add_attack(
@@ -75,7 +74,8 @@ def _record_disclosure(
 def record_generated(
     findings: Findings, charts: Charts, drawn: Mapping[str, pl.DataFrame], seed: int
 ) -> None:
-    rng, (names, places, numeric) = np.random.default_rng(seed), _dimensions(charts.encoding)
+    rng, places = np.random.default_rng(seed), charts.encoding.places
+    names, numeric = _dimensions(charts.encoding)
     real, held_out = charts.x[charts.in_graph], charts.x[~charts.in_graph]
     matrices = {model: charts.encoding.matrix(rows) for model, rows in drawn.items()}
     # The simplest generator: real values, with each feature's in an order of its own.

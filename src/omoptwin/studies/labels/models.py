@@ -9,7 +9,16 @@ import torch
 
 from omoptwin.config.base import Run
 from omoptwin.learners.baselines import TREES, fit_baselines
-from omoptwin.learners.crossfit import FOLDS, Fit, assign_folds, in_order, select, training_rows
+from omoptwin.learners.crossfit import (
+    FOLDS,
+    Fit,
+    assign_folds,
+    cross_fit,
+    in_order,
+    select,
+    training_rows,
+)
+from omoptwin.learners.relevance import MOST_COLUMNS, relevance
 from omoptwin.learners.stacking import combine, score_stack
 from omoptwin.learners.stored import Tensors
 from omoptwin.metrics.fidelity import Array
@@ -93,6 +102,9 @@ class Population:
         plan = plans.default_plan(len(y), run.effort)
         network, networks = self.fit_network(plan, known)
         members = {"network": network, **baselines}
+        if self.charts.encoding.width <= MOST_COLUMNS:
+            learn = partial(relevance, features=self.charts.encoding.places)
+            members["relevance"] = cross_fit(learn, self.charts.x[rows], y, folds)
         fits = {"default": combine(members, y, folds)}
         if ablate:
             plain = self.fit_network(plans.without_adversary(plan), known)[0]
