@@ -48,7 +48,6 @@ rule build_eras:
         directory("results/work/eras/{part}"),
     params:
         spec=lambda w: spec("build_eras", source=dump(SOURCE), part=int(w.part)),
-    threads: max(1, min(3, workflow.cores // 2))
     resources:
         mem_mb=memory(4000),
         runtime=minutes(60),

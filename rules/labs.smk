@@ -76,7 +76,7 @@ rule build_series:
             part=int(w.part),
             parts=len(PARTS),
         ),
-    threads: 3
+    threads: 2
     resources:
         mem_mb=memory(4000),
         runtime=minutes(60),

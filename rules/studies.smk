@@ -54,7 +54,7 @@ use rule prepare as prepare_labs with:
         spec=lambda w: study_spec(
             "prepare_labs", w.study, "prepare", files=file_fingerprint(*study_files(w.study))
         ),
-    threads: 3
+    threads: 2
 
 
 checkpoint prepared:
