@@ -142,7 +142,7 @@ def real(models):
         "trial's",
         "allowed gap",
         "AUC (0.43 to 0.57)",
-        "exact / near copies",
+        "copy audit",
         "concordance less a bootstrap's (within 0.03)",
         "the same without the arm",
         "censoring gap (below 1.95)",
@@ -278,8 +278,7 @@ def simulated(models):
                 runs[model].append(run)
         for model in models:
             pooled[model].append(runs[model])
-        if "default" in models:
-            summarise("default", f"{name}, {n:,}", runs["default"])
+        summarise(models[0], f"{name}, {n:,}", runs[models[0]])
     # Each model is also scored on the fewer runs that a later one had, for a fair comparison.
     for model, count in product(models, sorted({RUNS[m] for m in models}, reverse=True)):
         if count <= RUNS[model]:

@@ -159,8 +159,14 @@ def test_a_continuous_outcome_with_a_users_graph_and_the_papers_model(kit):
     done = kit.study(trial, target, run, outcome="sbp", dag=[["sex", "age"]], twins=2)
     tables, truth = done.findings(), 0.6 * (done.prepared.context["target"]["age"].mean() - 60) - 10
     (found,) = figure(tables, "mean_difference")
-    assert found["low"] < truth < found["high"] < found["low"] + 2.5
+    (linear,) = figure(tables, "mean_difference", "standardisation")
+    # The standard error is 0.4, and the trial's own effect lies ten of them away.
+    assert found["value"] == pytest.approx(truth, abs=1.2)
+    assert found["value"] == pytest.approx(linear["value"], abs=0.25)
+    assert 1 < found["high"] - found["low"] < 2.5
     assert figure(tables, "twin_median")[0]["value"] == pytest.approx(truth, abs=2)
+    twins = done.samples["synthetic"].filter(population="trial", arm="drug")
+    assert (twins["sbp"] - 1.4 * twins["age"]).std() == pytest.approx(6, abs=0.7)
     assert figure(tables, "suggested_edge", "real", "spearman")[0]["item"] == "[age, gfr]"
     assert figure(tables, "twin_median", "paper")
     assert "Kaplan-Meier curves" not in page(done, tables)[1]

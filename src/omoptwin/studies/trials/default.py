@@ -5,16 +5,21 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 import torch
+from torch import Tensor
+from torch.nn import functional
 
 from omoptwin.errors import InputError
 from omoptwin.nn.columns import Column
 from omoptwin.nn.stack import weights as stored
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import require_finite, uniform
+from omoptwin.studies.trials.cascade import Cascade
 from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.encoding import Encoding, tensor
+from omoptwin.studies.trials.families import Family, Normal, Observed
 from omoptwin.studies.trials.fit import Recipe, fit
 from omoptwin.studies.trials.outcome import Layer, Outcome
+from omoptwin.studies.trials.regression import Regression
 
 MOST_ROWS = 20_000
 """The graph's nodes learn from this many patients; the outcome's last layer learns from all."""
@@ -35,7 +40,7 @@ class Fitted(NamedTuple):
 def fit_default(
     design: Design, columns: list[Column], frame: pl.DataFrame, recipe: Recipe, rng: torch.Generator
 ) -> Fitted:
-    device, n = rng.device, frame.height
+    device = rng.device
     encoding = Encoding.fit(design, columns, frame, recipe.hidden)
     terms = encoding.terms
     if len(terms.mass) * len(design.arms) > MAX_CANDIDATES:
@@ -43,9 +48,8 @@ def fit_default(
             f"The covariates and arms give {len(terms.mass) * len(design.arms):,} possible effect "
             f"modifiers; the limit is {MAX_CANDIDATES:,}. Use fewer covariates or categories."
         )
-    seen = design.read(frame)
-    observed, arm = encoding.observed(frame, device), tensor(seen.arm, device)[None]
-    order = torch.randperm(n, generator=rng, device=device)
+    observed, arm = encoding.observed(frame, device), tensor(design.read(frame).arm, device)[None]
+    order = torch.randperm(frame.height, generator=rng, device=device)
     fold = order % recipe.folds
     weights = (fold != torch.arange(-1, recipe.folds, device=device)[:, None]).float()
 
@@ -53,26 +57,7 @@ def fit_default(
     rows = (order < MOST_ROWS).nonzero().T
     some = [y.at(rows) for y in observed]
     fit(cascade, some, encoding.main(device), arm[0][rows], weights[:, rows[0]], recipe, rng)
-
-    node = len(columns)
-    values = [family.shown(y) for family, y in zip(cascade.families, observed, strict=True)]
-    with torch.no_grad():
-        parts = zip(*(value.split(MOST_ROWS, 1) for value in values), strict=True)
-        added = torch.cat([cascade.added(part, rng)[node] for part in parts], 1)
-    described = (terms.matrix(encoding.columns, frame), terms.linear, terms.mass)
-    matrix, linear, mass = (tensor(part, device) for part in described)
-    family = cascade.families[node]
-    outcome = Outcome(family, observed[node], arm, matrix, linear, mass, added[:1], rng)
-    layers = [outcome.layer, outcome.refit(weights[1:], added[1:])]
-    if recipe.refits:
-        # The Bayesian bootstrap (Rubin 1981): smooth weights leave no arm or bin without events.
-        drawn = -uniform(rng, recipe.refits, n).clamp(min=1e-12).log()
-        # A fit hides part of its own error, so the weights vary more as its freedom grows.
-        freedom = (sum(terms.linear) + 3 * len(design.arms)) / design.information(seen).sum()
-        drawn = drawn ** (1 / (1 - min(freedom, 0.5)))
-        layers.append(outcome.refit(drawn / drawn.mean(1, keepdim=True), added[:1], rng))
-    layer = Layer(*(torch.cat(parts) for parts in zip(*layers, strict=True)))
-    require_finite(layer.coefficients, "Fitting the trial's outcome")
+    layer = _last_layer(encoding, cascade, frame, observed, weights, recipe.refits, rng)
 
     def last(models: list[int]) -> dict[str, np.ndarray]:
         return {
@@ -91,3 +76,50 @@ def fit_default(
         for name in design.covariates
     }
     return Fitted(model, folds, refits, pl.Series("fold", fold.cpu().numpy()), modifies)
+
+
+def _last_layer(
+    encoding: Encoding,
+    cascade: Cascade,
+    frame: pl.DataFrame,
+    observed: list[Observed],
+    weights: Tensor,
+    refits: int,
+    rng: torch.Generator,
+) -> Layer:
+    """For each row of `weights`, and then each refit. Sets the encoding's `cell_scale`."""
+    design, terms, node = encoding.design, encoding.terms, cascade.covariates
+    seen, family, y = design.read(frame), cascade.families[node], observed[node]
+    values = [own.shown(y) for own, y in zip(cascade.families, observed, strict=True)]
+    with torch.no_grad():
+        parts = zip(*(value.split(MOST_ROWS, 1) for value in values), strict=True)
+        added = torch.cat([cascade.added(part, rng)[node] for part in parts], 1)
+    described = seen.arm[None], terms.matrix(encoding.columns, frame), terms.linear, terms.mass
+    arm, matrix, linear, mass = (tensor(part, rng.device) for part in described)
+
+    fitted: Family | Normal = family
+    if design.kind == "continuous":
+        # Effects on a number are taken to add up, which a tilt would bend.
+        x = torch.cat([functional.one_hot(arm[0]), matrix[:, linear], added[0]], 1).double()
+        slopes = torch.linalg.pinv(x.T @ x, hermitian=True) @ (y.part.double() @ x).T
+        variance = (y.part.T - x @ slopes).var().float()
+        encoding.cell_scale, fitted, added = float(variance), Normal(variance), added * variance
+    outcome = Outcome(fitted, y, arm, matrix, linear, mass, added[:1], rng)
+    layers = [outcome.layer, outcome.refit(weights[1:], added[1:])]
+    if refits:
+        # The Bayesian bootstrap (Rubin 1981): smooth weights leave no arm or bin without events.
+        drawn = -uniform(rng, refits, frame.height).clamp(min=1e-12).log()
+        # A fit hides part of its own error, so the weights vary more as its freedom grows.
+        freedom = (sum(terms.linear) + 3 * len(design.arms)) / design.information(seen).sum()
+        drawn = drawn ** (1 / (1 - min(freedom, 0.5)))
+        layers.append(outcome.refit(drawn / drawn.mean(1, keepdim=True), added[:1], rng))
+    layer = Layer(*(torch.cat(parts) for parts in zip(*layers, strict=True)))
+    require_finite(layer.coefficients, "Fitting the trial's outcome")
+    if design.kind != "continuous":
+        return layer
+
+    # The baseline is then the outcome's spread about its mean, in each arm.
+    x = functional.pad(outcome.index()[:, None] + added[0], (1, 0), value=1)
+    spread = Regression(family, x, y, x.new_full((2, 1), 1e4), arm, len(design.arms))
+    baseline = spread.unpack(spread.fit(weights[:1], iterations=300))[1]
+    return layer._replace(baseline=baseline.expand(len(layer.baseline), -1, -1))

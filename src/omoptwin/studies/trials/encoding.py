@@ -38,6 +38,8 @@ class Encoding(BaseModel):
     allocation: list[float]
     patients: int
     hidden: int
+    cell_scale: float = 1.0
+    """Turns what the outcome's cell adds to a tilt into what it adds to a mean."""
 
     @classmethod
     def fit(cls, design: Design, columns: list[Column], frame: pl.DataFrame, hidden: int) -> Self:
@@ -77,6 +79,13 @@ class Encoding(BaseModel):
     def columns(self) -> list[Column]:
         return [bins.column for bins in self.covariates]
 
+    def outcome_scale(self) -> tuple[float, float]:
+        """The mean and unit of an outcome without time. A binary one's index is its log odds."""
+        assert self.outcome
+        means, shares = np.array(self.outcome.means), self.outcome.shares
+        centre = float(shares @ means)
+        return centre, 1.0 if self.design.flags else float(shares @ (means - centre) ** 2) ** 0.5
+
     def _readings(self, frame: pl.DataFrame) -> list[tuple[Array, Array]]:
         _, time, event = self.design.read(frame)
         rng = np.random.default_rng(0)
@@ -92,10 +101,8 @@ class Encoding(BaseModel):
             levels(bins, bins.features()[0], STIFFNESS) for bins in self.covariates
         ]
         if self.outcome:
-            centred = self.outcome.means - self.outcome.shares @ self.outcome.means
-            # A binary outcome's index is its log odds; a number's is per standard deviation.
-            spread = 1 if self.design.flags else np.sqrt(self.outcome.shares @ centred**2)
-            families.append(levels(self.outcome, centred[:, None] / spread))
+            centre, spread = self.outcome_scale()
+            families.append(levels(self.outcome, (np.c_[self.outcome.means] - centre) / spread))
         families += [Hazard(*tensor(rates, rng.device)) for rates in self.rates[:1]]
         families += [Censoring(*tensor(rates, rng.device)) for rates in self.rates[1:]]
         arms = len(self.allocation)
@@ -111,9 +118,8 @@ class Encoding(BaseModel):
         ones = np.ones(frame.height)
         nodes = [(bins.encode(frame[bins.column.name]), ones, ones) for bins in self.covariates]
         if self.outcome:
-            nodes.append(
-                (self.outcome.encode(pl.Series(self.design.read(frame).value)), ones, ones)
-            )
+            value, (centre, spread) = self.design.read(frame).value, self.outcome_scale()
+            nodes.append((self.outcome.encode(pl.Series(value)), (value - centre) / spread, ones))
         for clock, (readings, own) in zip(self.clocks, self._readings(frame), strict=True):
             codes = readings.astype(np.int64).clip(max=clock.bins - 1)
             nodes.append((codes, readings - codes, own * ones))

@@ -19,7 +19,7 @@ class Observed(NamedTuple):
 
     code: Tensor
     part: Tensor
-    """For a time: how far into its bin."""
+    """For a time: how far into its bin. For a continuous outcome: its standardised value."""
     seen: Tensor
     """For a time: 0 if the other clock struck first."""
 
@@ -41,8 +41,8 @@ def draw(chances: Tensor, uniform: Tensor) -> Tensor:
 class Levels:
     """A softmax over bins, tilted along their features.
 
-    With two bins this is logistic regression, and with a number's own value as the one feature it
-    is linear regression without the normal assumption (Rathouz and Gao 2009).
+    With two bins this is logistic regression. With a number's own value as the one feature, it
+    has any mean while keeping the number's range and shape (Rathouz and Gao 2009).
     """
 
     def __init__(self, features: Tensor, shares: Tensor, stiffness: float = LOOSE) -> None:
@@ -61,6 +61,17 @@ class Levels:
     def log_likelihood(self, index: Tensor, baseline: Tensor, arm: Tensor, y: Observed) -> Tensor:
         code = y.code.expand(len(index), -1)[..., None]
         return self.logits(index, baseline, arm).log_softmax(2).gather(2, code)[..., 0]
+
+    def with_mean(self, mean: Tensor, baseline: Tensor, arm: Tensor) -> Tensor:
+        """The index at which the one feature has this mean, or comes closest. For one model."""
+        tried = torch.linspace(-9, 9, 721, device=mean.device).sinh()
+        means = (tried[:, None] * self.features.T + baseline[0, :, None]).softmax(2) @ self.features
+        means = means[..., 0].cummax(1).values
+        above = torch.searchsorted(means, mean[..., 0].expand(len(means), -1).contiguous())
+        above = above.gather(0, arm).clamp(1, len(tried) - 1)
+        low, high = means[arm, above - 1], means[arm, above]
+        along = ((mean[..., 0] - low) / (high - low).clamp(min=1e-9)).clamp(0, 1)
+        return tried[above - 1].lerp(tried[above], along)[..., None]
 
     def shown(self, y: Observed) -> Tensor:
         """What the node's children and the critic see."""
@@ -116,6 +127,19 @@ class Hazard:
 
     def shown(self, y: Observed) -> Tensor:
         return self.features[torch.where(y.seen > 0, y.code, -1)]
+
+
+class Normal:
+    """Least squares, for the mean of a continuous outcome. The value is in `Observed.part`."""
+
+    rank, stiffness = 1, 1.0
+
+    def __init__(self, variance: Tensor) -> None:
+        self.start, self.shares = variance.new_zeros(1), variance.new_ones(1)
+        self.information = 1 / max(float(variance), 1e-6)
+
+    def log_likelihood(self, index: Tensor, baseline: Tensor, arm: Tensor, y: Observed) -> Tensor:
+        return -((y.part - index[..., 0]) ** 2) * self.information / 2
 
 
 Family = Levels | Hazard

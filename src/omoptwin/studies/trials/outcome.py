@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from omoptwin.nn.training import uniform
-from omoptwin.studies.trials.families import Family, Levels, Observed
+from omoptwin.studies.trials.families import Family, Hazard, Levels, Normal, Observed
 from omoptwin.studies.trials.regression import Regression
 from omoptwin.studies.trials.shrinkage import EFFECTS, Candidates, shrink
 
@@ -46,7 +46,7 @@ class _Block(NamedTuple):
 class Outcome:
     def __init__(
         self,
-        family: Family,
+        family: Family | Normal,
         y: Observed,
         arm: Tensor,
         terms: Tensor,
@@ -79,9 +79,12 @@ class Outcome:
         self.blocks = [self._block(*pair, mass, variance) for pair in wanted]
         self.shrunk = [x.new_zeros(1, block.columns.shape[1]) for block in self.blocks]
         for _ in range(4):
-            variance = self._variance(self.parameters, offset + self._added(self.shrunk))
-            # A continuous outcome's coefficients grow as its noise shrinks.
-            unit = float(variance.mean()) ** -0.5 if isinstance(family, Levels) else 1.0
+            added = offset + self._added(self.shrunk)
+            if isinstance(family, Normal):
+                fit = self.regression.log_likelihood(self.parameters, added)
+                family.information = min(family.information / float(-2 * fit.mean()), 1e6)
+            variance = self._variance(self.parameters, added)
+            unit = 1.0 if isinstance(family, Hazard) else float(variance.mean()) ** -0.5
             self.candidates = [
                 Candidates(b.columns.T * variance @ b.columns, b.mass, b.linear, unit)
                 for b in self.blocks
@@ -90,6 +93,11 @@ class Outcome:
                 ones, offset, self.parameters, self.shrunk
             )
         self.layer = self._layer(self.parameters, self.shrunk, chances)
+
+    def index(self) -> Tensor:
+        """Of each patient in their own arm, without the offset, as (rows,)."""
+        own = self.layer.coefficients[0, self.arm[0]]
+        return own[:, 0] + (own[:, 1:] * self.terms).sum(1)
 
     def refit(self, weights: Tensor, offset: Tensor, rng: torch.Generator | None = None) -> Layer:
         """The whole fit again, shrinkage and its cross-validation too, for each row of weights.

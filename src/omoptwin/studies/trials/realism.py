@@ -12,7 +12,7 @@ from omoptwin.metrics import associations
 from omoptwin.metrics.copula import gaussian_copula
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import Array, subsample
-from omoptwin.metrics.privacy import CopyAudit, copy_audit
+from omoptwin.metrics.privacy import CopyAudit, halved_audit
 from omoptwin.metrics.survival import kaplan_meier
 from omoptwin.nn.columns import Categorical, Column, Continuous, design_matrix
 from omoptwin.report.findings import Findings
@@ -49,17 +49,8 @@ def all_columns(design: Design, covariates: list[Column], trial: pl.DataFrame) -
 def audit_twins(
     columns: list[Column], trial: pl.DataFrame, twins: pl.DataFrame, seed: int
 ) -> CopyAudit:
-    """The worse of two audits, each with one half of the trial held out from the other.
-
-    The model saw both halves, but only memorising brings it closer to one than the other half is.
-    """
-    rng = np.random.default_rng(seed)
-    twins = twins[subsample(np.arange(twins.height), MOST_ROWS, rng)]
-    a, b = np.array_split(rng.permutation(design_matrix(columns, trial)), 2)
-    audits = [
-        copy_audit(*halves, design_matrix(columns, twins), seed) for halves in ((a, b), (b, a))
-    ]
-    return max(audits, key=lambda x: max(s.synthetic - s.limit for s in (x.exact, x.near)))
+    some = twins[subsample(np.arange(twins.height), MOST_ROWS, np.random.default_rng(seed))]
+    return halved_audit(design_matrix(columns, trial), design_matrix(columns, some), seed)
 
 
 def censoring_gap(real: Outcomes, twins: Outcomes) -> float:

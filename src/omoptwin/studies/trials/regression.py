@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from omoptwin.studies.trials.families import Family, Observed
+from omoptwin.studies.trials.families import Family, Normal, Observed
 
 TAIL = 2.0
 """The penalty is TAIL * log(1 + (coefficient / scale)^2): it removes noise and spares signal."""
@@ -58,7 +58,13 @@ class Regression:
     """One node on the columns of `x`. Its parameters are one flat row per model."""
 
     def __init__(
-        self, family: Family, x: Tensor, y: Observed, scales: Tensor, arm: Tensor, arms: int = 1
+        self,
+        family: Family | Normal,
+        x: Tensor,
+        y: Observed,
+        scales: Tensor,
+        arm: Tensor,
+        arms: int = 1,
     ) -> None:
         """`scales` (columns, rank) are the penalty's. With `arms`, each has its own baseline."""
         self.family, self.x, self.y, self.scales, self.arm = family, x, y, scales, arm

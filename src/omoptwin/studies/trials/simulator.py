@@ -10,7 +10,7 @@ from omoptwin.nn.stack import restore
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
 from omoptwin.studies.trials.encoding import Encoding, tensor
-from omoptwin.studies.trials.families import Observed, draw, strike
+from omoptwin.studies.trials.families import Levels, Observed, draw, strike
 
 CPU = torch.device("cpu")
 PARTICLES = 32
@@ -36,6 +36,8 @@ class Simulator:
         last, (coefficients, baseline) = self.cascade.families[-1], _last_layer(self.model)
         index = self._indexes(frame, added, coefficients).gather(1, arms[:, None])[:, 0, :, None]
         if encoding.outcome:
+            if isinstance(last, Levels) and not self.design.flags:
+                index = last.with_mean(index, baseline, arms)
             chances = last.chances(index, baseline, arms)
             codes = draw(chances, _uniform(rng, len(arm)))[0].numpy()
             binary = self.design.kind == "binary"
@@ -81,17 +83,10 @@ class Simulator:
         indexes, encoding = self._indexes(frame, added, coefficients), self.encoding
         shares = tensor(weights / weights.sum(1, keepdims=True), CPU)
         if encoding.outcome:
-            along = self.cascade.families[-1].features[:, 0]
-            means = torch.tensor(encoding.outcome.means)[:, None].float()
-            centre = means.mean()
-            return np.array(
-                [
-                    share
-                    @ ((index[..., None] * along + own[:, None]).softmax(2) @ (means - centre))
-                    for share, index, own in zip(shares, indexes, baselines, strict=True)
-                ],
-                np.float64,
-            ) + float(centre)
+            centre, spread = encoding.outcome_scale()
+            if self.design.flags:
+                centre, indexes = 0, (indexes + baselines.diff(dim=2)).sigmoid()
+            return np.asarray(indexes @ shares[..., None], np.float64) * spread + centre
         clock = encoding.clocks[0]
         passed = (clock.reading(grid) - np.arange(clock.bins)[:, None]).clip(0, 1)
         cumulative = baselines.exp() @ tensor(passed, CPU)
@@ -106,7 +101,8 @@ class Simulator:
     def _indexes(self, frame: pl.DataFrame, added: Tensor, coefficients: Tensor) -> Tensor:
         """The outcome's index, as (models, arms, rows)."""
         terms = torch.from_numpy(self.encoding.terms.matrix(self.columns, frame).T)
-        return coefficients[..., 1:] @ terms + coefficients[..., :1] + added[0, :, 0]
+        cell = self.encoding.cell_scale * added[0, :, 0]
+        return coefficients[..., 1:] @ terms + coefficients[..., :1] + cell
 
     def _covariates(
         self,
