@@ -39,7 +39,8 @@ from omoptwin.studies.labels.prepare import prepare
 from omoptwin.studies.steps import Dataset
 
 RUN, NEIGHBOURS = Run(device="cpu"), 30
-DRAWS, PAPER_DRAWS = 5, 2
+DRAWS, PAPER_DRAWS = 5, 1
+RATES = (0.05, 0.1, 0.25)
 MODELS = ["default", "paper", "no_adversary", "network", "baseline"]
 DEAD_OR_HOSPICE = [11, 13, 14, 19, 20, 21]
 
@@ -132,7 +133,7 @@ def rates(source):
         f"label draws, {PAPER_DRAWS} for `paper` "
         f"(target: {targets.get(source.__name__, '`default` at least -0.005')})",
         ["Labels", *MODELS],
-        map(line, (0.05, 0.1, 0.25)),
+        map(line, RATES),
     )
 
 

@@ -83,9 +83,9 @@ def prediction_sections(figures: Figures) -> list[Section]:
     return [
         Section(
             "Prediction",
-            "Cross-validated, with 95% intervals. The default model stacks the network with "
-            "regression, a forest and boosting. The baseline is, in each fold, the one of those "
-            "three that did best in the other folds. Differences from it are paired. "
+            "Cross-validated, with 95% intervals. The default model stacks the learners that have "
+            "a weight. The baseline is, in each fold, whichever of regression, the forest and "
+            "boosting did best in the other folds. Differences from it are paired. "
             "Where the three are close, that choice is luck: compare with each of them too.",
             [
                 _scores(figures, SCORES),
