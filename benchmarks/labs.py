@@ -1,6 +1,6 @@
 """The targets of the `labs` study. Needs OMOPTWIN_DATA; run it with OMP_NUM_THREADS=1.
 
-python benchmarks/labs.py [fidelity] [elsewhere] [drugs] [speed] [--paper]
+python benchmarks/labs.py [fidelity] [elsewhere] [drugs] [speed] [--paper] [--splits 5]
 """
 
 import argparse
@@ -49,7 +49,6 @@ from omoptwin.studies.labs.scale import Standardised
 from omoptwin.studies.labs.twin import LabTwin
 from omoptwin.studies.labs.unseen import like
 
-SEEDS = range(1, 6)
 DRAWS = 20_000
 TABLE = Labs(kind="labs", data=Path("-"), id="id", time="time", value="value", sampling="each")
 DEMO = Labs(kind="labs", measurement={"loinc": "2345-7"}, unit_factors={8753: 18.016})
@@ -108,7 +107,7 @@ def scores(values, seen, test, bounds, seed):
     }
 
 
-def fidelity_of(name, paper, seeds=SEEDS):
+def fidelity_of(name, paper, seeds):
     series, rows = series_from_table(long_table(name), TABLE, name), []
     for seed in seeds:
         run = Run(seed=seed, device="cpu")
@@ -130,14 +129,14 @@ def fidelity_of(name, paper, seeds=SEEDS):
     show(title, means.drop("Fréchet", "floor").to_dicts())
 
 
-def fidelity(paper):
+def fidelity(paper, seeds):
     print("Targets: AUC 0.55, Fréchet ratio 1.15, MSE ratios 1.03, none out of range, 40 CPU s")
-    fidelity_of("Glucose", paper)
+    fidelity_of("Glucose", paper, seeds)
 
 
-def elsewhere(paper):
-    fidelity_of("eicu", paper)
-    fidelity_of("Potassium", paper)
+def elsewhere(paper, seeds):
+    fidelity_of("eicu", paper, seeds)
+    fidelity_of("Potassium", paper, seeds)
 
 
 def demo(run):
@@ -192,14 +191,15 @@ def drug_errors(run, paper):
             yield name, f"Withheld: {names}", error(model, pair)
 
 
-def drugs(paper):
-    rows = [row for seed in SEEDS for row in drug_errors(Run(seed=seed, device="cpu"), paper)]
+def drugs(paper, seeds):
+    rows = [row for seed in seeds for row in drug_errors(Run(seed=seed, device="cpu"), paper)]
     errors = pl.DataFrame(rows, ["Model", "Difference", "error"], orient="row")
     summary = errors.group_by("Model", "Difference", maintain_order=True).agg(
         Cases=pl.len().cast(pl.String), Mean=pl.mean("error"), Worst=pl.max("error")
     )
     show(
-        "The demo, five hospitals: relative error (targets 0.10; withheld 0.20)", summary.to_dicts()
+        f"{len(seeds)} demo hospitals: relative error (targets 0.1; withheld 0.2)",
+        summary.to_dicts(),
     )
 
 
@@ -242,7 +242,7 @@ def fastest(function, *arguments):
     return min(times)
 
 
-def speed(paper):
+def speed(paper, seeds):
     values, rows = np.random.default_rng(0).normal(size=(2560, 10)), []
     cohort = Cohort(values, np.zeros((2560, 0), np.float32), np.arange(2560) < 200)
 
@@ -275,6 +275,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--paper", action="store_true", help="also train the paper's model")
+    parser.add_argument("--splits", type=int, default=5)
     arguments = parser.parse_args()
     for part in arguments.parts:
-        parts[part](arguments.paper)
+        parts[part](arguments.paper, range(1, arguments.splits + 1))

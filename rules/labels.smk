@@ -27,6 +27,11 @@ rule build_graph:
         JOB
 
 
+localrules:
+    publish_graph,
+    publish_scored,
+
+
 use rule publish_model as publish_graph with:
     input:
         GRAPH,

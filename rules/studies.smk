@@ -130,8 +130,13 @@ rule evaluate:
         JOB
 
 
+localrules:
+    publish_model,
+    publish_samples,
+    publish_table,
+
+
 rule publish_model:
-    localrule: True
     input:
         TRAINED,
     output:
