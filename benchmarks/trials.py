@@ -1,5 +1,6 @@
-"""Trial twins against their targets: `python benchmarks/trials.py [real|simulated|speed] [MODEL]`.
+"""Trial twins against their targets: `python benchmarks/trials.py [PART] [MODEL]`.
 
+PART is `real`, `simulated`, `off-grid` or `speed`, of which only the last measures time.
 MODEL is `default`, `likelihood` (default without its adversarial loss) or `paper`. The public
 trials are read from the folder that OMOPTWIN_DATA names.
 """
@@ -8,6 +9,7 @@ import os
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -74,6 +76,8 @@ MODIFIERS = {
     "linear": lambda x: 0.35 * x,
     "threshold": lambda x: 0.7 * (x > 0.5),
     "none": lambda x: 0 * x,
+    # At the 75th percentile, midway between two of the model's steps: its worst case.
+    "off-grid threshold": lambda x: 0.7 * (x > 0.674),
 }
 RUNS = {"default": 20, "likelihood": 5, "paper": 1}
 """Seeds for each modifier and size, and at most three for each real trial."""
@@ -258,7 +262,7 @@ def summarise(model, label, runs):
     )
 
 
-def simulated(models):
+def simulated(models, modifiers=("linear", "threshold", "none")):
     header(
         "model",
         "modifier, patients",
@@ -270,7 +274,7 @@ def simulated(models):
         "width ratio (at most 1.5)",
     )
     pooled = {model: [] for model in models}
-    for name, n in product(MODIFIERS, (1000, 5000)):
+    for name, n in product(modifiers, (1000, 5000)):
         runs = {model: [] for model in models}
         for seed in range(max(RUNS.values())):
             own = [model for model in models if seed < RUNS[model]]
@@ -313,7 +317,12 @@ def speed(models):
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    parts = {"real": real, "simulated": simulated, "speed": speed}
+    parts = {
+        "real": real,
+        "simulated": simulated,
+        "off-grid": partial(simulated, modifiers=["off-grid threshold"]),
+        "speed": speed,
+    }
     chosen = [word for word in sys.argv[1:] if word in MODELS] or list(MODELS)
     for part in [word for word in sys.argv[1:] if word in parts] or parts:
         parts[part](chosen)

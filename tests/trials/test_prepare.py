@@ -7,8 +7,10 @@ from polars.testing import assert_frame_equal
 from pydantic import ValidationError
 
 from omoptwin.errors import InputError
+from omoptwin.nn.columns import fit_columns
 from omoptwin.studies.trials.dag import ancestors, default_graph, given_graph
 from omoptwin.studies.trials.design import Design
+from omoptwin.studies.trials.population import completed
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +63,8 @@ def test_bad_trials_are_refused(kit, trial, change, settings, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"sex": pl.col("sex").replace({"F": "female", "M": "male"})}, "'sex' that the trial has"),
+        ({"sex": pl.col("sex").replace({"F": "female", "M": "male"})}, "never has the trial's"),
+        ({"sex": pl.col("sex").replace({"F": "female"})}, "never has the trial's 'F'"),
         ({"gfr": pl.col("gfr") / 60}, "'gfr' that the trial has"),
         ({"age": pl.lit("old")}, "leave it out of 'condition_on'"),
     ],
@@ -90,12 +93,12 @@ def test_every_exclusion_is_counted(kit, trial):
         days=pl.when(row.is_between(7, 9)).then(-1).when(row != 10).then("days"),
     )
     target = pl.DataFrame(
-        {"age": [60] * 40 + [130] * 6, "sex": ["f"] * 30 + ["X"] * 8 + [None] * 8}
+        {"age": [60] * 40 + [130] * 6, "sex": ["f"] * 29 + ["M"] + ["X"] * 8 + [None] * 8}
     )
     _, prepared = kit.prepared(holed, target)
     assert list(counts(prepared, "trial patients").values())[:4] == [400, 393, 392, 389]
     assert list(counts(prepared, "target patients").values()) == [46, 40, 32, 2]
-    assert prepared.context["completed"]["sex"].to_list() == ["F"] * 32
+    assert set(prepared.context["completed"]["sex"]) == {"F", "M"}
 
 
 def test_the_horizon_censors_and_event_values_keep_their_spelling(kit, trial):
@@ -121,6 +124,15 @@ def test_gaps_in_the_target_are_filled_from_the_target(kit, trial):
     filled = prepared.context["completed"]["gfr"]
     assert not filled.has_nulls()
     assert filled.mean() == pytest.approx(expected.context["completed"]["gfr"].mean(), abs=1.5)
+
+
+def test_covariates_that_go_missing_together_keep_their_spread():
+    rng = np.random.default_rng(0)
+    labs = rng.multivariate_normal([0, 0], [[1, 0.9], [0.9, 1]], 4000)
+    labs[rng.random(4000) < 0.3] = np.nan
+    frame = pl.DataFrame(labs, ["a", "b"]).fill_nan(None).with_columns(c=rng.normal(size=4000))
+    filled = completed(frame, fit_columns(frame, {}), rng).to_numpy()[np.isnan(labs[:, 0]), :2]
+    assert np.cov(filled.T) == pytest.approx(np.array([[1, 0.9], [0.9, 1]]), abs=0.12)
 
 
 NAMES = list("abcdef")

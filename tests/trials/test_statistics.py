@@ -101,6 +101,8 @@ def test_table_one_lines_and_standardised_differences():
     lines = balance.characteristics(fit_columns(frame, {}), frame)
     assert lines.labels.tolist() == ["x", "x: missing", "sex: M"]
     assert lines.people().tolist() == [4, 1, 1]
+    flag = pl.DataFrame({"flag": [0] * 2 + [1] * 40 + [None] * 9})
+    assert balance.characteristics(fit_columns(flag, {}), flag).people().tolist() == [2, 11, 9]
     a, b = lines.values[:3], lines.values[3:]
     assert balance.standardised_differences(a, b) == pytest.approx([-1, 1, -1])
     assert balance.standardised_differences(a, b, np.array([0, 1, 1.0]))[0] == 0

@@ -205,9 +205,35 @@ def test_awkward_columns_and_a_tiny_target(kit):
     assert verdict(done.findings()["checks"]) != "do not use"
 
 
+def test_a_small_cell_cannot_be_found_from_the_other_arm(kit):
+    drug, row = np.arange(450) < 300, np.arange(450)
+    trial = kit.patients(450, 1).with_columns(
+        arm=np.where(drug, "drug", "placebo"),
+        y=(row < 30) | (row >= 447),
+        crp=pl.when(pl.Series((row >= 40) & (row < 448))).then(pl.col("age") / 7),
+    )
+    figures = mask_figures(kit.study(trial, outcome="y", twins=2).findings()["figures"], 5)
+    real = figures.filter(model="real")
+    for rows in (
+        real.filter(metric="arm_outcome"),
+        real.filter(metric="share", item="crp: missing"),
+        real.filter(metric="spearman", item="arm", subset="y"),
+    ):
+        assert rows.height and rows["masked"].all()
+    assert not real.filter(metric="mean", item="age")["masked"].any()
+
+
+def test_a_horizon_beyond_follow_up_is_owned_up_to(survival):
+    tables = survival.tables
+    figures = Figures(mask_figures(tables["figures"], 5), dict(tables["facts"].rows()))
+    for horizon, said in ((1000.0, False), (1825.0, True)):
+        made = report(survival.settings.model_copy(update={"horizon": horizon}), figures)
+        assert (made.sections[0].blocks[0] is not None) == said
+
+
 def test_the_page_shows_every_part_and_no_patients_time(survival):
     answer, shown = page(survival, survival.tables)
-    assert "In the target's patients, the twin gives a hazard ratio" in answer
+    assert "within the trial's range, the twin gives a hazard ratio" in answer
     assert {"Table 1", "Overlap", "Kaplan-Meier curves", "The graph", "Copy audit"} <= set(shown)
     curves = survival.tables["figures"].filter(metric="survival")
     assert (curves["x"] % 50 == 0).all()

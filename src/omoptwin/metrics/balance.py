@@ -41,7 +41,7 @@ def characteristics(columns: Sequence[Column], frame: pl.DataFrame) -> Character
         else:
             codes, levels = column.encode(frame[name]), list(enumerate(column.levels))
             # Of two levels, one says it all.
-            for code, level in levels[len(levels) == 2 :]:
+            for code, level in levels[len(levels) == 2 and not column.missing :]:
                 lines.append((f"{name}: {level}", name, True, codes == code))
             absent = codes == len(levels)
         if column.missing:

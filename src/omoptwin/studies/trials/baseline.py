@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 from scipy.stats import chi2
 
-from omoptwin.metrics.associations import pearson, spearman
+from omoptwin.metrics.associations import pearson, people_behind, spearman
 from omoptwin.metrics.balance import (
     Characteristics,
     characteristics,
@@ -20,10 +20,12 @@ from omoptwin.studies.trials.dag import suggestions
 from omoptwin.studies.trials.design import Design, as_numbers
 
 
-def record_table_one(findings: Findings, lines: Characteristics, model: str, cohort: str) -> None:
+def record_table_one(
+    findings: Findings, lines: Characteristics, model: str, cohort: str, people: Array | None = None
+) -> None:
     """A twin cohort's counts are masked too, since it may have a real cohort's values."""
     mean, variance = moments(lines.values)
-    share, people = lines.is_share, lines.people()
+    share, people = lines.is_share, lines.people() if people is None else people
     whole = np.where(share, np.char.add(f"{cohort}/", lines.columns), "")
     findings.add("cohort_size", model, len(lines.values), subset=cohort, people=len(lines.values))
     for metric, values, rows in (
@@ -104,7 +106,7 @@ def record_suggestions(
     findings: Findings, design: Design, columns: list[Column], trial: pl.DataFrame, threshold: float
 ) -> None:
     rows = as_numbers(columns, trial)
-    both, known = {"pearson": pearson(rows), "spearman": spearman(rows)}, ~np.isnan(rows)
+    both, people = {"pearson": pearson(rows), "spearman": spearman(rows)}, people_behind(rows)
     for a, b in suggestions(design.parents(), both["pearson"], both["spearman"], threshold)[:20]:
         findings.add(
             "suggested_edge",
@@ -112,5 +114,5 @@ def record_suggestions(
             [matrix[a, b] for matrix in both.values()],
             subset=list(both),
             item=f"[{design.covariates[a]}, {design.covariates[b]}]",
-            people=int((known[:, a] & known[:, b]).sum()),
+            people=people[a, b],
         )

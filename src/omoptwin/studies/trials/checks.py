@@ -28,7 +28,8 @@ EFFECT_KEPT = Rule(
     "Effect kept (gap in SEs)",
     2.0,
     2.5,
-    "Twins of the trial show the trial's own effect.",
+    "The twins' effect lies within the trial's own uncertainty. Where the trial's interval holds "
+    "no effect, twins without one would pass too.",
     "Twins of the trial do not show the trial's own effect.",
 )
 DETECTION = Rule(

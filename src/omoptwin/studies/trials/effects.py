@@ -29,22 +29,24 @@ class Recorder(NamedTuple):
     def arms(self) -> Array:
         return np.array([str(arm) for arm in self.design.arms])
 
-    def people(self, *, at_horizon: bool = True) -> Array:
-        """For each arm, the smallest count that its risk, or else its hazard, reveals."""
+    def people(self, *, at_horizon: bool = True) -> int:
+        """The smallest count that any arm's risk, or else its hazard, reveals.
+
+        It stands for every arm, since the others and the total would give that one away.
+        """
         arm, time, event = self.trial
         if not (self.design.time and at_horizon):
-            return self.design.information(self.trial)
-        events = np.bincount(arm, event & (time <= self.estimand.horizon)).astype(int)
-        lesser = np.minimum(events, self.estimand.counts - events)
-        # An arm without events is no small cell, and must not hide that another is one.
-        return np.where(lesser > 0, lesser, self.estimand.counts)
+            return int(self.design.information(self.trial).min())
+        events = np.bincount(arm, event & (time <= self.estimand.horizon))
+        counts = np.r_[events, self.estimand.counts - events]
+        return int(counts[counts > 0].min())
 
     def summary(self, model: str, population: str, summary: Array) -> None:
         """Each arm's risk or mean, and every effect."""
         people, main = self.people(), self.estimand.main
         value, low, high = interval(self.estimand.levels(summary))
-        arms = {"item": self.arms, "low": low, "high": high, "people": people}
-        self.findings.add("arm_outcome", model, value, subset=population, **arms)
+        arms = {"item": self.arms, "low": low, "high": high}
+        self.findings.add("arm_outcome", model, value, subset=population, people=people, **arms)
         for metric, draws in self.estimand.effects(summary).items():
             if (metric, model) != (main, "real"):
                 self.effect(metric, model, population, interval(draws), logged=metric in RATIOS)
@@ -60,10 +62,11 @@ class Recorder(NamedTuple):
         x: float = np.nan,
     ) -> None:
         value, low, high = np.exp(limits) if logged else limits
-        counts = self.people(at_horizon=not logged)
-        people = np.minimum(counts[1:], counts[0])
-        shared = {"subset": subset, "item": self.arms[1:], "x": x, "people": people}
-        self.findings.add(metric, model, value, low=low, high=high, **shared)
+        people, own = (
+            self.people(at_horizon=not logged),
+            {"item": self.arms[1:], "low": low, "high": high},
+        )
+        self.findings.add(metric, model, value, subset=subset, x=x, people=people, **own)
 
     def unadjusted(self, seen: Outcomes, rng: np.random.Generator) -> tuple[Array, Array, Array]:
         """The main effect as a trial's statistician would report it."""
@@ -114,7 +117,7 @@ class Recorder(NamedTuple):
                 since = passed[points[-1]] - passed[point] if points else CURVE_STEP
                 if since >= CURVE_STEP and not 0 < passed[point] < CURVE_STEP:
                     points.append(point)
-                    people.append(min(since, (time >= even[point]).sum()))
+                    people.append(min(since, (time >= even[point]).sum(), self.people()))
             own = {"low": low[arm, points], "high": high[arm, points], "x": even[points]}
             where = {"subset": "trial", "item": name, "people": np.array(people, int)}
             self.findings.add("survival", "real", value[arm, points], **own, **where)

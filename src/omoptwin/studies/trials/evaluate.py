@@ -124,9 +124,11 @@ class _Study:
         adjusted = standardised(self.estimand, seen, whole, some)
         self.record.summary("standardisation", "trial", adjusted)
 
-        for arm, name in enumerate(self.record.arms):
-            lines = self.lines.among(seen.arm == arm)
-            baseline.record_table_one(findings, lines, "real", f"arm {name}")
+        arms = [self.lines.among(seen.arm == arm) for arm in range(len(design.arms))]
+        # A line is masked in every arm or in none, since a total may be known.
+        people = np.min([lines.people() for lines in arms], 0)
+        for name, lines in zip(self.record.arms, arms, strict=True):
+            baseline.record_table_one(findings, lines, "real", f"arm {name}", people)
         pairs = baseline.arm_pairs(design, columns, self.trial)
         baseline.record_differences(findings, "between_arms", "real", "trial", pairs)
         threshold = self.settings.suggest_above

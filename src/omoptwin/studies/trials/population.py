@@ -7,7 +7,7 @@ from omoptwin.errors import InputError
 from omoptwin.nn.columns import Column, Continuous, design_matrix
 from omoptwin.sources.table import numbers, pick
 
-DONORS = 20
+DONORS, PASSES = 20, 3
 
 
 def read_conditions(rows: pl.DataFrame, columns: list[Column], origin: str) -> pl.DataFrame:
@@ -41,9 +41,10 @@ def completed(frame: pl.DataFrame, columns: list[Column], rng: np.random.Generat
     """
     gaps = {column.name: frame[column.name].is_null().to_numpy() for column in columns}
     lacking = [c for c in columns if gaps[c.name].any() and (~gaps[c.name]).sum() >= DONORS]
-    # The second pass sees the other columns complete.
-    for column in lacking * min(len(lacking), 2):
-        absent, others = gaps[column.name], [other for other in columns if other is not column]
+    # The first pass leaves out the columns still to be filled, and later ones see them complete.
+    for turn, column in enumerate(lacking * (PASSES if len(lacking) > 1 else 1)):
+        absent, unready = gaps[column.name], [column, *lacking[turn:]]
+        others = [other for other in columns if other not in unready]
         x = np.column_stack([np.ones(frame.height), design_matrix(others, frame)])
         known, y = x[~absent], column.encode(frame[column.name])[~absent]
         slopes = np.linalg.solve(known.T @ known + np.eye(x.shape[1]), known.T @ y)

@@ -9,7 +9,7 @@ from omoptwin.config.trials import Trials
 from omoptwin.errors import InputError, suggest
 from omoptwin.metrics.associations import spearman
 from omoptwin.metrics.balance import characteristics, standardised_differences
-from omoptwin.nn.columns import Categorical, Column, fit_columns, level_keys
+from omoptwin.nn.columns import FEW_VALUES, Categorical, Column, fit_columns, level_keys
 from omoptwin.sources.stored import match
 from omoptwin.sources.table import numbers, pick
 from omoptwin.studies.steps import Dataset, Prepared
@@ -20,7 +20,7 @@ from omoptwin.tables import Tables
 
 MIN_PATIENTS, MAX_PATIENTS, MAX_TARGET = 50, 200_000, 5_000_000
 MIN_ARM, MAX_ARMS, MIN_EVENTS, MIN_TARGET = 10, 10, 10, 20
-MIN_ARM_EVENTS = 3
+MIN_ARM_EVENTS, UNKNOWN_SHARE = 3, 0.02
 YES, NO = {"1", "yes", "y", "t"}, {"0", "no", "n", "f"}
 
 
@@ -211,6 +211,8 @@ def _target(target: Dataset, columns: list[Column], seed: int) -> tuple[Tables, 
     if frame.height < MIN_TARGET:
         raise InputError(f"{target.origin} needs at least {MIN_TARGET} patients.")
     for column in columns:
+        if isinstance(column, Categorical):
+            _require_same_spelling(column, frame[column.name].drop_nulls(), target.origin)
         step = f"Within the trial's range of {column.name}"
         frame = flow.keep(frame, step, pl.lit(within_range(column, frame[column.name])))
         if frame.height - frame[column.name].null_count() < MIN_TARGET:
@@ -229,3 +231,15 @@ def _target(target: Dataset, columns: list[Column], seed: int) -> tuple[Tables, 
         "target_size": pl.DataFrame({"read": [target.rows.height]}),
     }
     return tables, flow.frame()
+
+
+def _require_same_spelling(column: Categorical, values: pl.Series, origin: str) -> None:
+    """An unknown category in place of an absent one is a misspelling, not a patient to exclude."""
+    counts = np.bincount(column.encode(values), minlength=len(column.levels) + 1)
+    few = column.dtype == "text" and len(column.levels) <= FEW_VALUES
+    if few and counts[-1] > UNKNOWN_SHARE * len(values) and not counts[:-1].all():
+        raise InputError(
+            f"{origin}: column '{column.name}' never has the trial's "
+            f"'{column.levels[counts[:-1].argmin()]}', and has a value that the trial lacks. Spell "
+            "its categories as the trial does, or remove the patients whom the trial did not take."
+        )

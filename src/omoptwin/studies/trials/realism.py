@@ -79,13 +79,7 @@ def record_realism(
     }
     truth, names = associations.spearman(real), np.array([column.name for column in columns])
     shown = np.arange(len(names))[-MOST_COLUMNS:]
-    known = ~np.isnan(real)
-    people = (known.T * 1.0 @ known)[shown][:, shown].astype(int)
-    # A column that a few patients set apart gives those patients' ranks in every other column.
-    apart = np.array(
-        [len(own) - np.unique(own, return_counts=True)[1].max() for own in _known(real)]
-    )
-    people = np.minimum(people, np.minimum.outer(apart[shown], apart[shown]))
+    people = associations.people_behind(real[:, shown])
     cells = {"item": names[shown, None], "subset": names[shown]}
     findings.add("spearman", "real", truth[shown][:, shown], people=people, **cells)
 
@@ -112,10 +106,6 @@ def record_realism(
             findings.check(checks.DETECTION, auc.value)
             if not np.isnan(kept):
                 findings.check(checks.ASSOCIATIONS, kept)
-
-
-def _known(rows: Array) -> list[Array]:
-    return [column[~np.isnan(column)] for column in rows.T]
 
 
 def logistic_accuracy(real: Array, synthetic: Array, rng: np.random.Generator) -> float:

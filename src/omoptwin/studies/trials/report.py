@@ -56,7 +56,7 @@ def report(settings: Trials, figures: Figures) -> Page:
     main = next(name for name in EFFECTS if figures.rows(name).height)
     where = "the target's patients" if settings.target else "its own patients"
     sections = [
-        _effects(figures, main),
+        _effects(settings, figures, main),
         _twins(figures, main),
         _curves(settings, figures),
         _overlap(figures),
@@ -82,11 +82,13 @@ def _answer(figures: Figures, main: str) -> str:
     carried = figures.rows(main, model="default", subset="target")
     rows = carried if carried.height else figures.rows(main, model="default", subset="trial")
 
+    who = "target's patients within the trial's range" if carried.height else "trial's patients"
+
     def listed(rows: pl.DataFrame) -> str:
         return ", ".join(f"{charts.estimate(row)} for arm {row['item']}" for row in rows.to_dicts())
 
     return (
-        f"In the {'target' if carried.height else 'trial'}'s patients, the twin gives a "
+        f"In the {who}, the twin gives a "
         f"{EFFECTS[main].lower()} (95% interval) of {listed(rows)}, against arm "
         f"{figures.facts['control']}. The trial itself, unadjusted, found "
         f"{listed(figures.rows(main, model='real'))}."
@@ -105,7 +107,7 @@ def _labelled(rows: pl.DataFrame, label: pl.Expr) -> pl.DataFrame:
     return rows.with_columns(label=pl.format("{}, arm {}", label, "item") if several else label)
 
 
-def _effects(figures: Figures, main: str) -> Section:
+def _effects(settings: Trials, figures: Figures, main: str) -> Section:
     name = pl.format(
         "{}: {}", pl.col("subset").str.to_titlecase(), pl.col("model").replace(METHODS)
     )
@@ -115,6 +117,8 @@ def _effects(figures: Figures, main: str) -> Section:
     kind, horizon = figures.facts["kind"], figures.facts.get("horizon")
     level = f"Risk by time {horizon}" if horizon else "Risk" if kind == "binary" else "Mean"
     percent = {"risk_difference", *["arm_outcome"] * (kind != "continuous")}
+    moved = horizon and settings.horizon and horizon != f"{settings.horizon:,.10g}"
+    note = f"Not every arm was followed to your horizon, so risks and means are at time {horizon}."
     return Section(
         "The effect",
         "Marginal effects with 95% intervals. The twin's interval comes from refitting its outcome "
@@ -125,6 +129,7 @@ def _effects(figures: Figures, main: str) -> Section:
             * bool(horizon)
         ),
         [
+            note if moved else None,
             charts.dots(rows.filter(metric=main), label="label", **_axis(figures, main)),
             charts.table(rows, "label", "metric", labels=EFFECTS, percent=percent),
             charts.table(levels, "label", "item", corner=level, percent=percent),
@@ -233,7 +238,11 @@ def _balance(figures: Figures) -> list[Section]:
             f"{guide} Small cohorts exceed it by chance.",
             [love(figures.rows("between_arms"), arms)],
         ),
-        Section("Balance between cohorts", guide, [love(figures.rows("between_cohorts"), cohorts)]),
+        Section(
+            "Balance between cohorts",
+            f"{guide} The target's twins are given its values, so they should equal it exactly.",
+            [love(figures.rows("between_cohorts"), cohorts)],
+        ),
     ]
 
 

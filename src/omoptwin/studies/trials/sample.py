@@ -31,8 +31,11 @@ def sample(settings: Trials, prepared: Prepared, trained: Trained, run: Run) -> 
         if population == "target":
             given = target
         size = (trial if given is None else given).height
-        shown = None if given is None else prepared.context["target"]
-        drawn = pl.concat(cohorts(source, size, settings.twins, rng, given, shown))
+        drawn = pl.concat(cohorts(source, size, settings.twins, rng, given))
+        # What was filled in stays out of the twins.
+        for own in [] if given is None else prepared.context["target"]:
+            known = pl.Series(np.tile(own.is_not_null().to_numpy(), settings.twins))
+            drawn = drawn.with_columns(pl.when(known).then(drawn[own.name]).alias(own.name))
         return drawn.with_columns(population=pl.lit(population))
 
     def expected(name: str, model: Model, refits: Model, population: str) -> pl.DataFrame:

@@ -136,8 +136,9 @@ class Simulator:
         for bins, own, known in zip(covariates, codes, fixed >= 0, strict=True):
             column = bins.decode(own, rng)
             if bins.edges and known.any():
-                exact = given[column.name].cast(pl.Float64)
-                column = exact.zip_with(pl.Series(known), column.cast(pl.Float64))
+                exact = given[column.name]
+                dtype = column.dtype if exact.dtype.is_integer() else pl.Float64()
+                column = exact.cast(dtype).zip_with(pl.Series(known), column.cast(dtype))
             columns.append(column)
         return pl.DataFrame(columns), added, last
 
