@@ -165,3 +165,18 @@ def test_dates_run_forward_and_the_calendar_changes_no_risk(kit, origin):
         assert journeys["day"].dtype == rows["day"].dtype
         gaps = journeys.select(pl.col("day").diff().over("id").dt.total_days())["day"]
         assert gaps.is_between(20, 40).all()
+
+
+def test_a_measure_taken_off_schedule_warns_and_one_on_schedule_does_not(kit):
+    rows = kit.trial(600, 5)
+    leaving = pl.col("id").is_last_distinct() & (pl.col("status") != "completed")
+    twin = kit.study(rows.with_columns(pl.when((NUMBER % 2 == 1) | leaving).then("marker"))).twin
+    steady = {"age": 60.0, "arm": "placebo", "score": 54, "grade": "mild"}
+    markers = {1: [0.6, 0.6], 2: [0.6, None, 0.6]}
+    visits = [
+        {"id": id, "day": 30 * k, "marker": marker, **steady}
+        for id, own in markers.items()
+        for k, marker in enumerate(own)
+    ]
+    off_schedule, on_schedule = twin.predict(pl.DataFrame(visits))["dropout_risk"]
+    assert off_schedule > 2 * on_schedule and on_schedule < 0.15

@@ -40,7 +40,7 @@ def honest(kit, fitted, independent):
 
 def test_an_independent_real_sample_is_usable(honest):
     assert verdict(honest["checks"]) == "usable"
-    assert honest["checks"].height == 12
+    assert honest["checks"].height == 13
 
 
 def test_shuffled_columns_are_not(fitted, independent):
@@ -63,7 +63,7 @@ def test_ignored_conditions_are_not(kit, fitted, independent):
 def test_copied_patients_are_not_even_when_jittered(fitted, independent):
     copies = fitted.rows.with_columns(pl.col("age") + (pl.col("id") // 2**45 % 2) * 0.1)
     found = findings(fitted, default_twins=independent, synthetic=copies)
-    assert failed(found) == {"Exact copies", "Near copies"}
+    assert failed(found) == {"Exact copies", "Very near copies", "Near copies"}
 
 
 def test_wrong_risks_and_narrow_bands_are_not(fitted):

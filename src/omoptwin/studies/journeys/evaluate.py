@@ -5,7 +5,7 @@ import polars as pl
 
 from omoptwin.config.base import Run
 from omoptwin.config.journeys import Journeys
-from omoptwin.metrics.privacy import CopyAudit, copy_audit
+from omoptwin.metrics.privacy import CopyAudit, halved_audit
 from omoptwin.report.audit import record_audit
 from omoptwin.report.findings import Findings
 from omoptwin.studies.journeys import distributions, monitoring, realism, summaries
@@ -52,11 +52,6 @@ def evaluate(
 
 
 def _audit(scoring: Scoring, visits: pl.DataFrame, synthetic: pl.DataFrame) -> CopyAudit:
-    """Each half of the patients is searched for copies, with the other as the yardstick.
-
-    The final model saw both halves. That does not matter: the yardstick is how close one real
-    patient comes to another. The half that looks worse is reported.
-    """
     coding = scoring.coding
 
     def rows(cohort: Cohort) -> Array:
@@ -67,6 +62,4 @@ def _audit(scoring: Scoring, visits: pl.DataFrame, synthetic: pl.DataFrame) -> C
         )
 
     real, fake = rows(coding.numbers(visits)), rows(coding.numbers(synthetic))
-    halves = np.array_split(real, 2)
-    audits = [copy_audit(a, b, fake, scoring.run.seed) for a, b in (halves, halves[::-1])]
-    return max(audits, key=lambda a: max(s.synthetic - s.limit for s in (a.exact, a.near)))
+    return halved_audit(real, fake, scoring.run.seed)

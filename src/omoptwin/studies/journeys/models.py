@@ -95,7 +95,14 @@ def adapt(
         usual = np.quantile(spans[spans > 0], 0.95) if spans.any() else 1
         extent = [cohort.lengths[patients].max(), spans.max() * 1.0001, usual]
         networks.extent[index, 0] = torch.tensor(extent)
-        networks.schedule[index] = _schedule(cohort.take(patients), networks.design.longest)
+        training, visit = cohort.take(patients), networks.visit
+        networks.schedule[index] = _schedule(training, networks.design.longest)
+        counts = np.bincount(training.number, minlength=networks.design.longest + 2)
+        for j in visit.optional.tolist():
+            absent, flag = np.isnan(training.visits[:, j]), visit.inputs[j + 1] - 1
+            excess = np.bincount(training.number, absent - absent.mean(), len(counts))
+            excess *= (counts >= FEWEST_FOR_SCHEDULE) / counts.clip(1)
+            networks.skipped[index, :, flag] = torch.from_numpy(excess)
 
 
 def to_model(networks: Networks, index: int, coding: Coding, **more: Any) -> Model:

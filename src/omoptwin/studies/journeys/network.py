@@ -48,6 +48,8 @@ class Networks(nn.Module):
     """Each model's most visits, longest duration, and a duration that few journeys exceed."""
     schedule: Tensor
     """By the visit's number: its usual time since the first, and one over that time's spread."""
+    skipped: Tensor
+    """By the visit's number: each missing flag's mean, and 0 for the other features."""
 
     def __init__(self, design: Design, models: int, rng: torch.Generator) -> None:
         super().__init__()
@@ -58,6 +60,9 @@ class Networks(nn.Module):
         self.register_buffer("extent", torch.ones(models, 1, 3, device=rng.device))
         schedule = torch.zeros(models, design.longest + 2, 2, device=rng.device)
         self.register_buffer("schedule", schedule)
+        self.register_buffer(
+            "skipped", schedule.new_zeros(*schedule.shape[:2], self.visit.inputs[-1])
+        )
 
 
 class Generator(nn.Module):
@@ -141,9 +146,10 @@ class ClinicalGan(Networks):
         number = memory[..., -2].long().clamp(max=self.design.longest + 1)
         usual, sharpness = take(self.schedule, number).chunk(2, 2)
         late = ((memory[..., -1:] - usual) * sharpness).clamp(-2, 2)
-        return torch.cat(
-            [memory[..., :-2], self._clock(memory), *steps, late, late.abs(), static], 2
-        )
+        # A measure that is taken off schedule, or left out against it, often marks an early exit.
+        known, mean = memory[..., :-2].chunk(2, 2)
+        known = known - take(self.skipped, number)
+        return torch.cat([known, mean, self._clock(memory), *steps, late, late.abs(), static], 2)
 
     def encode(self, batch: Batch) -> State:
         """The encoder's part of the state after each visit."""

@@ -61,6 +61,20 @@ def _least_squares(x: Tensor, y: Tensor, used: Tensor) -> tuple[Tensor, Tensor]:
     return coefficients[..., 0], residual
 
 
+def _scheduled(gan: ClinicalGan, flag: int, past: Tensor, used: Tensor, absent: Tensor) -> None:
+    """Starts a missing flag at its rate by visit: protocols take some measures only at some."""
+    chain, first = gan.generator.later, gan.final_visit + 1
+    steps = slice(first, first + len(gan.visit_steps))
+    stage = past[..., steps].sum(2, keepdim=True) == torch.arange(
+        1 + len(gan.visit_steps), device=past.device
+    )
+    visits, gaps = ((stage & rows[..., None]).sum(1) for rows in (used, used & absent))
+    usual = (gaps.sum(1, keepdim=True) + 0.5) / (visits.sum(1, keepdim=True) + 1)
+    odds = ((gaps + 4 * usual) / (visits + 4)).logit()
+    chain.bias[:, flag] = odds[:, :1]
+    chain.weight[:, flag, gan.design.width :][:, steps] = odds.diff()
+
+
 def _persisting(gan: ClinicalGan, batch: Batch) -> Tensor:
     """Starts later visits at a forecast from each column's last value and running mean."""
     chain, layout, width = gan.generator.later, gan.visit, gan.design.width
@@ -75,6 +89,8 @@ def _persisting(gan: ClinicalGan, batch: Batch) -> Tensor:
             z[outputs, own] *= OWN_PAST
             z[outputs, own][same, same] = 0
             chain.weight[:, outputs, own][:, same, same] = 1.0
+        if field.missing:
+            _scheduled(gan, outputs.stop - 1, past, batch.mask[:, later], values[..., j].isnan())
         if not field.levels:
             location, sources = outputs.start, [inputs.start, inputs.start + layout.inputs[-1]]
             line, residual = _least_squares(past[..., sources], values[..., [j]], used[..., [j]])
