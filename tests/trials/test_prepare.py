@@ -74,6 +74,11 @@ def test_a_target_in_other_units_is_refused(kit, trial, change, message):
         kit.prepared(trial, kit.patients(100, 2).with_columns(**change))
 
 
+def test_too_many_twin_rows_are_refused(kit, trial):
+    with pytest.raises(InputError, match="'twins' asks for more"):
+        kit.prepared(trial, kit.patients(25_000, 2), twins=1000)
+
+
 def test_training_ignores_row_order_and_the_target_itself(kit, trial):
     one, other = (
         kit.patients(300, seed, age).select("sex", "age") for seed, age in ((2, 66), (3, 55))

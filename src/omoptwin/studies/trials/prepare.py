@@ -18,7 +18,8 @@ from omoptwin.studies.trials.design import Design, Value, as_numbers
 from omoptwin.studies.trials.population import completed, read_conditions, within_range
 from omoptwin.tables import Tables
 
-MIN_PATIENTS, MAX_PATIENTS, MAX_TARGET = 50, 200_000, 5_000_000
+MIN_PATIENTS, MAX_PATIENTS, MAX_TARGET = 50, 200_000, 2_000_000
+MAX_TWIN_ROWS = 25_000_000
 MIN_ARM, MAX_ARMS, MIN_EVENTS, MIN_TARGET = 10, 10, 10, 20
 MIN_ARM_EVENTS, UNKNOWN_SHARE = 3, 0.02
 YES, NO = {"1", "yes", "y", "t"}, {"0", "no", "n", "f"}
@@ -51,6 +52,12 @@ def prepare(settings: Trials, inputs: dict[str, Dataset], run: Run) -> Prepared:
         context, counted = _target(target, conditioned, run.seed)
         own = target.attrition.with_columns(flow=pl.format("target {}", "flow"))
         tables += [own, counted]
+
+    if settings.twins * (frame.height + (target.rows.height if target else 0)) > MAX_TWIN_ROWS:
+        raise InputError(
+            f"'twins' asks for more than {MAX_TWIN_ROWS:,} rows. Lower it: the effect and its "
+            "interval do not depend on it, and `omoptwin simulate` draws any number."
+        )
 
     names, given = settings.covariates, [column.name for column in conditioned]
     if settings.dag is None:
