@@ -90,3 +90,15 @@ def test_bad_input_is_refused_with_its_cause(kit, change, settings, message):
 def test_contradictory_settings_are_refused(kit, change, message):
     with pytest.raises(ValidationError, match=message):
         Journeys.model_validate(kit.SETTINGS | change)
+
+
+@pytest.mark.parametrize("during", ["active", "zealous", None])
+def test_an_ending_dated_on_the_last_visit_is_kept(kit, during):
+    rows = kit.trial(60, 0)
+    closing = rows.unique("id", keep="last").select("id", "day", "status")
+    running = rows.with_columns(status=pl.lit(during, pl.String))
+    dropout = kit.SETTINGS["dropout"] | {"ongoing": during or []}
+    ready = kit.prepared(pl.concat([running, closing], how="diagonal"), dropout=dropout)[1]
+    assert ready.training["visits"]["status"].equals(rows["status"])
+    overruled = counts(ready).get("'status' gives way to another ending at the same time")
+    assert overruled == (60 if during else None)

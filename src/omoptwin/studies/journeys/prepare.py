@@ -32,13 +32,12 @@ def prepare(settings: Journeys, inputs: dict[str, Dataset], run: Run) -> Prepare
     patients.remaining("In the table", rows[settings.id].n_unique())
 
     # Before rows without a time go: one of them may say how the journey ended.
-    ending = [settings.dropout.column] if settings.dropout else []
     visits = tidy(
         rows,
         settings.id,
         settings.time,
         static=settings.static,
-        ending=ending,
+        dropout=settings.dropout,
         flow=flow,
         origin=data.origin,
     )

@@ -68,7 +68,7 @@ class JourneysTwin(Twin):
                 f"{ORIGIN} has measures without a '{coding.time}'. Fill it in or remove those rows."
             )
         visits = tidy(
-            rows, coding.id, coding.time, static=static, ending=[], flow=flow, origin=ORIGIN
+            rows, coding.id, coding.time, static=static, dropout=None, flow=flow, origin=ORIGIN
         )
         if merged := rows.height - visits.height:
             log.warning("%d rows repeat a patient and time; each visit's median is used", merged)

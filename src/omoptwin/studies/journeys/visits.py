@@ -9,7 +9,9 @@ from collections.abc import Sequence
 import polars as pl
 
 from omoptwin.attrition import Attrition
+from omoptwin.config.journeys import Dropout
 from omoptwin.errors import InputError
+from omoptwin.nn.columns import level_keys
 from omoptwin.sources.table import numbers
 
 MAX_VISITS = 500
@@ -25,19 +27,41 @@ def as_time(column: pl.Series, origin: str) -> pl.Series:
     return column.cast(pl.Int64) if column.dtype.is_integer() else numbers(column, origin).round(8)
 
 
+def named(endings: pl.Series, values: Sequence[str]) -> pl.Series:
+    """Whether each ending is among a setting's values."""
+    keys = level_keys(pl.Series(values, dtype=pl.String)).to_list()
+    return level_keys(endings).is_in(keys).fill_null(False)
+
+
+def _settle(rows: pl.DataFrame, id: str, time: str, dropout: Dropout, flow: Attrition) -> pl.Series:
+    """One ending for the rows of a patient and time: drop-out, else completion, else `ongoing`."""
+    endings = rows[dropout.column]
+    finality = named(endings, dropout.values).cast(int) - named(endings, dropout.ongoing).cast(int)
+    given = rows.select(id=id, time=time, ending=endings, finality=finality)
+    ending, visit = pl.col("ending"), ("id", "time")
+    final = ending.sort_by(ending.is_not_null(), "finality", ending).last().over(visit)
+    settled = given.select(final).to_series().alias(dropout.column)
+    if overruled := int((level_keys(endings) != level_keys(settled)).sum()):
+        flow.note(f"'{dropout.column}' gives way to another ending at the same time", overruled)
+    return settled
+
+
 def tidy(
     rows: pl.DataFrame,
     id: str,
     time: str,
     *,
     static: Sequence[str],
-    ending: Sequence[str],
+    dropout: Dropout | None,
     flow: Attrition,
     origin: str,
 ) -> pl.DataFrame:
     """The result does not depend on the order of `rows`. Columns keep their order."""
     rows = rows.fill_nan(None).sort(id, time, nulls_last=True)
+    ending = [dropout.column] if dropout else []
     if rows.select(id, time).is_duplicated().any():
+        if dropout:
+            rows = rows.with_columns(_settle(rows, id, time, dropout, flow))
         # The lower median is a value that was seen, of any type.
         known = pl.all().drop_nulls().sort()
         middle = known.slice((known.len().cast(pl.Int64) - 1).clip(0) // 2, 1).first()
