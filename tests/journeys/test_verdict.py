@@ -141,3 +141,12 @@ def test_the_patient_page_watches_those_who_have_not_dropped_out(fitted):
     active = fitted.twin.predict(rows.filter(status="completed"))
     expected = active.sort("dropout_risk", descending=True)["id"].head(pages.SHOWN)
     assert [int(row[0]) for row in listed.rows] == expected.to_list()
+
+
+def test_the_page_says_when_the_watch_lists_last_visit_is_not_scored(kit, fitted, honest):
+    running = kit.study(
+        kit.trial(60, 0), dropout=kit.SETTINGS["dropout"] | {"ongoing": "completed"}
+    )
+    html = page_of(running, findings(running))[1]
+    assert "visits before the data end is off by" in html and "is not scored" in html
+    assert "not scored" not in page_of(fitted, honest)[1]

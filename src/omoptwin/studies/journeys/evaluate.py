@@ -24,6 +24,7 @@ def evaluate(
     scoring = Scoring(Fitted.load(trained.model), samples, run)
     findings, coding = scoring.findings, scoring.coding
     findings.facts["event"] = "drop-out" if any(coding.dropout) else "ending"
+    findings.facts["journeys"] = "ongoing" if any(coding.ongoing) else "finished"
     findings.facts["time"] = {"date": "days", "datetime": "seconds"}.get(
         coding.clock, f"the unit of '{coding.time}'"
     )

@@ -18,7 +18,7 @@ LABELS = {
     "calibration_slope": "Calibration slope (ideally 1)",
     "reason_observed_expected": "Observed over expected",
     "reason_auc": "AUC",
-    "mape": "Median, as in the watch list",
+    "mape": "Median",
     "mape_mean": "Mean, as in the paper",
     "mape_optimal": "Point that minimises this error",
     "last_visit_coverage": "Inside the 90% interval",
@@ -62,6 +62,12 @@ LIMITS = [
     "Twins of real patients, and the watch list, are patient-level data. Only fully generated "
     "patients are covered by the copy audit.",
 ]
+UNFINISHED = (
+    "Some patients are still in the study, so what is scored is the number of visits, and the "
+    "drop-out within the horizon, before the data end. The watch list forecasts to the journey's "
+    "true end: its last_visit, that interval and dropout_risk_horizon run higher, and are not "
+    "scored. Its dropout_risk, before the next visit, is scored."
+)
 
 
 def _table(
@@ -115,9 +121,11 @@ def _calibration(figures: Figures) -> go.Figure | None:
 
 def _monitoring(settings: Journeys, figures: Figures) -> list[Section]:
     event = figures.facts["event"]
+    ongoing = figures.facts["journeys"] == "ongoing"
     horizon = figures.one("horizon_observed_expected", model="default")
     within = (
-        f"Within {settings.horizon} visits, observed over expected drop-out is "
+        f"Within {settings.horizon} visits{' and before the data end' if ongoing else ''}, "
+        "observed over expected drop-out is "
         f"{charts.estimate(horizon)}, and the AUC is "
         f"{charts.estimate(figures.one('horizon_auc', model='default'))}."
     )
@@ -144,12 +152,13 @@ def _monitoring(settings: Journeys, figures: Figures) -> list[Section]:
             ],
         ),
         Section(
-            "The last visit",
+            "The last visit before the data end" if ongoing else "The last visit",
             "The mean absolute percentage error of the last visit's number, whatever ends the "
             "journey. The baselines are the median among patients who came as often, the paper's "
             "boosting on the averaged history, and boosting tuned for this very error. The chart "
-            "follows the watch list's median. An interval of whole visits holds more than 90%.",
+            "follows the twins' median. An interval of whole visits holds more than 90%.",
             [
+                UNFINISHED if ongoing else "The median and the interval are the watch list's.",
                 _table(
                     figures,
                     "mape",
@@ -276,14 +285,19 @@ def report(settings: Journeys, figures: Figures) -> Page:
         return charts.estimate(figures.one(metric, model=model), percent)
 
     event = "drop-out" if figures.facts["event"] == "drop-out" else "the journey's end"
+    ongoing = figures.facts["journeys"] == "ongoing"
+    visits = "visits before the data end" if ongoing else "visits"
     answer = (
         f"In patients whom the model never saw, the risk of {event} before the next visit has an "
         f"AUC of {said('risk_auc')}; a logistic model has {said('risk_auc', 'logistic')}. The "
-        f"forecast number of visits is off by {said('mape', percent=True)} on average."
+        f"forecast number of {visits} is off by {said('mape', percent=True)} on average."
     )
+    if ongoing:
+        answer += " The watch list's forecast of the last visit is longer, and is not scored."
     sections = [*_monitoring(settings, figures), *_realism(figures), charts.audit_section(figures)]
     unnamed = "No 'dropout' setting says how journeys ended, so no ending is called a drop-out."
     limits = LIMITS if settings.dropout else [unnamed, *LIMITS]
+    limits = [UNFINISHED, *limits] if ongoing else limits
     return Page(
         "How will a patient's visits go on, and who will drop out?", answer, sections, limits
     )
