@@ -150,3 +150,24 @@ def test_the_page_says_when_the_watch_lists_last_visit_is_not_scored(kit, fitted
     html = page_of(running, findings(running))[1]
     assert "visits before the data end is off by" in html and "is not scored" in html
     assert "not scored" not in page_of(fitted, honest)[1]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "hidden"),
+    [
+        ({"withdrew": 3, "toxicity": 40, "completed": 17}, {"withdrew", "toxicity"}),
+        (
+            {"withdrew": 27, "toxicity": 30, "completed": 3},
+            {"withdrew", "toxicity", "completed", ""},
+        ),
+        ({"withdrew": 10, "toxicity": 7, "completed": 40, "died": 3}, {"completed", "died"}),
+    ],
+)
+def test_no_small_ending_is_found_by_subtraction(kit, sizes, hidden):
+    rows = kit.trial(60, 0)
+    endings = np.repeat(list(sizes), list(sizes.values()))
+    status = pl.col("id").replace_strict(rows["id"].unique().sort(), endings)
+    study = kit.study(rows.with_columns(status=status))
+    figures = mask_figures(findings(study)["figures"], 5).filter(model="real", masked=True)
+    assert set(figures.filter(pl.col("metric").is_in(["ending", "events"]))["item"]) == hidden
+    assert not set(study.prepared.context["attrition"]["count"]) & set(sizes.values())

@@ -77,9 +77,13 @@ def describe(scoring: Scoring, model: str, cohort: Cohort) -> None:
         names = ending_names(scoring)
         shares, count = _counts(cohort.endings, everyone, len(names), model)
         seen = slice(len(names) - (not scoring.coding.ending.missing))
-        add(
-            "ending", model, shares[seen], item=names[seen], people=count[seen], partition="endings"
-        )
+        # The number of drop-outs is published, so they are one whole and the rest another. Each
+        # whole also gives away the size of the other.
+        dropout = np.array(scoring.coding.dropout)
+        other = np.where(dropout, count[~dropout].sum(), count[dropout].sum())
+        count = np.where(other > 0, np.minimum(count, other), count)
+        whole = np.where(dropout, "drop-outs", "other endings")[seen]
+        add("ending", model, shares[seen], item=names[seen], people=count[seen], partition=whole)
     if not real:
         distance = ks_2samp(scoring.real.lengths, cohort.lengths, method="asymp").statistic
         add("length_ks", model, distance)

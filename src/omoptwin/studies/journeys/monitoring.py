@@ -33,8 +33,10 @@ def risk(scoring: Scoring) -> None:
     happened = last & watched[ending]
     event, patient = happened[rows], real.patient[rows]
     count = int(event.sum())
-    findings.add("events", "real", count, people=count)
-    findings.check(checks.EVENTS, count, people=count)
+    # What gives the number of events away also gives that of the patients without one.
+    fewest = people(np.arange(len(real.lengths)), happened[real.last])
+    findings.add("events", "real", count, people=fewest)
+    findings.check(checks.EVENTS, count, people=fewest)
 
     by_ending = {m: t["endings"].to_numpy()[rows] for m, t in _sorted(scoring, "risks").items()}
     risks = {model: chances @ watched for model, chances in by_ending.items()}
@@ -42,14 +44,18 @@ def risk(scoring: Scoring) -> None:
     risks["constant"] = np.full(len(rows), event.mean())
     losses = {model: (event - chances) ** 2 for model, chances in risks.items()}
     for model, chances in risks.items():
-        scoring.add("brier", model, ratio(patient, losses[model]), people=count)
+        scoring.add("brier", model, ratio(patient, losses[model]), people=fewest)
         if model == "constant":
             continue
         scoring.add("risk_auc", model, binary_auc(event, chances), people=count)
         scoring.add("observed_expected", model, ratio(patient, event, chances), people=count)
         scoring.add("calibration_slope", model, calibration_slope(event, chances), people=count)
         curve = calibration_curve(event, chances, int(np.clip(count // EVENTS_PER_GROUP, 2, 10)))
-        interval = {"low": curve.low, "high": curve.high, "people": curve.people}
+        interval = {
+            "low": curve.low,
+            "high": curve.high,
+            "people": np.minimum(curve.people, fewest),
+        }
         findings.add(
             "calibration", model, curve.observed, x=curve.predicted, partition="risks", **interval
         )

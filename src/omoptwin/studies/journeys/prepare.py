@@ -8,10 +8,9 @@ from omoptwin.attrition import Attrition, combine
 from omoptwin.config.base import Run
 from omoptwin.config.journeys import Dropout, Journeys
 from omoptwin.errors import InputError, suggest
-from omoptwin.nn.columns import level_keys
 from omoptwin.sources.table import numbers, pick
 from omoptwin.studies.journeys.coding import Coding
-from omoptwin.studies.journeys.visits import as_time, tidy
+from omoptwin.studies.journeys.visits import as_time, named, tidy
 from omoptwin.studies.steps import Dataset, Prepared
 
 MIN_PATIENTS = 30
@@ -52,7 +51,7 @@ def prepare(settings: Journeys, inputs: dict[str, Dataset], run: Run) -> Prepare
             f"one row per visit, with the patient in '{settings.id}'."
         )
     if settings.dropout:
-        _count_endings(last[settings.dropout.column], settings.dropout, patients, data.origin)
+        _check_endings(visits[settings.dropout.column], settings.dropout, flow, data.origin)
     if not pl.Series(settings.show, dtype=pl.String).is_in(_texts(last[settings.id])).all():
         raise InputError(f"'show' names an id that has no visit in {data.origin}.")
     # Refuses unusable columns now, and not after the wait for a training job.
@@ -65,22 +64,24 @@ def _texts(column: pl.Series) -> list[str]:
     return column.drop_nulls().unique().cast(pl.String).sort().to_list()
 
 
-def _count_endings(endings: pl.Series, dropout: Dropout, flow: Attrition, origin: str) -> None:
-    """A misspelt value would turn drop-outs into completions, so each value's count is shown."""
-    keys, named = level_keys(endings), [*dropout.values, *dropout.ongoing]
-    wanted = level_keys(pl.Series(named))
-    counts = {value: int((keys == key).sum()) for value, key in zip(named, wanted, strict=True)}
-    others = _texts(endings.filter(~keys.is_in(wanted.to_list())))
-    nobody = not any(counts[value] for value in dropout.values)
-    for value, count in counts.items():
+def _check_endings(endings: pl.Series, dropout: Dropout, flow: Attrition, origin: str) -> None:
+    """A misspelt value would turn drop-outs into completions, so one that is unused is shown.
+
+    Patients are counted by ending in the report's table alone. Counts here would be masked apart
+    from those, and the two together would give a hidden one away.
+    """
+    values = [*dropout.values, *dropout.ongoing]
+    others = _texts(endings.filter(~named(endings, values)))
+    nobody = not named(endings, dropout.values).any()
+    for value in values:
+        if named(endings, [value]).any():
+            continue
         # A reason may not have occurred yet, so only a likely misspelling stops the run.
-        alike = get_close_matches(value.lower(), [o.lower() for o in others], cutoff=0.8)
-        if not count and (nobody or alike):
+        if nobody or get_close_matches(value.lower(), [o.lower() for o in others], cutoff=0.8):
             raise InputError(
                 f"{origin}: no journey ends with '{value}' in '{dropout.column}'. "
                 + suggest(value, others)
             )
-        meaning = "Dropped out" if value in dropout.values else "Still in the study"
-        flow.note(f"{meaning}: '{value}'", count)
-    if blank := keys.null_count():
-        flow.note("No ending given; counted as completed or censored", blank)
+        flow.note(f"Of journeys that end with '{value}'", 0)
+    if blank := endings.null_count():
+        flow.note("Of journeys with no ending given; counted as completed or censored", blank)
