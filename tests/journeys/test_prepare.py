@@ -83,6 +83,7 @@ def test_bad_input_is_refused_with_its_cause(kit, change, settings, message):
     [
         ({"static": ["Marker"]}, "named twice"),
         ({"static": ["status"]}, "named twice"),
+        ({"dropout": {"column": "status", "values": [""]}}, "empty cell cannot mean"),
         ({"measures": ["replicate"]}, "rename yours"),
         ({"dropout": {"column": "status", "values": [1], "ongoing": [1]}}, "cannot mean both"),
     ],

@@ -133,19 +133,22 @@ def test_unusable_input_is_refused(fitted, fresh, spoil, message):
         fitted.twin.predict(spoil(fresh))
 
 
-def test_patients_still_in_the_study_dilute_no_risk(kit):
+@pytest.mark.parametrize("active", ["active", None])
+def test_patients_still_in_the_study_dilute_no_risk(kit, active):
     rows = kit.trial(900, 3)
     cut = pl.col("id") // 2**45 % 6 + 1
     censored = (cut <= pl.len().over("id")) & (cut < 6)
-    rows = rows.with_columns(pl.when(~censored).then("status").fill_null("active")).filter(
+    rows = rows.with_columns(pl.when(~censored).then("status").otherwise(pl.lit(active))).filter(
         cut >= NUMBER
     )
-    dropout = kit.SETTINGS["dropout"] | {"ongoing": "active"}
+    dropout = kit.SETTINGS["dropout"] | {"ongoing": active or ""}
     twin, whole = kit.study(rows, dropout=dropout).twin, kit.trial(3000, 4)
     journeys = twin.simulate(n=3000).unique("id")
-    assert (journeys["status"] == "active").mean() < 0.03
-    share, truth = ((own["status"] == "completed").mean() for own in (journeys, whole.unique("id")))
-    assert (rows.unique("id")["status"] == "completed").mean() < truth - 0.3
+    assert journeys["status"].eq_missing(active).mean() < 0.03
+    share, truth = (
+        own["status"].eq_missing("completed").mean() for own in (journeys, whole.unique("id"))
+    )
+    assert rows.unique("id")["status"].eq_missing("completed").mean() < truth - 0.3
     assert share == pytest.approx(truth, abs=0.08)
 
 

@@ -19,7 +19,7 @@ class Dropout(Section):
     values: Many[str] = Field(min_length=1)
     """The values that mean drop-out, one per reason. Any other is completion or censoring."""
     ongoing: Many[str] = []
-    """The values that mean "still in the study". Forecasts never end a journey that way."""
+    """The values that mean "still in the study", with `""` for an empty cell."""
 
 
 class Journeys(Study):
@@ -56,6 +56,8 @@ class Journeys(Study):
                 raise ValueError(f"the column '{name}' is named twice; give it one role")
             if name in ADDED_COLUMNS:
                 raise ValueError(f"the results add a column '{name}'; rename yours")
+        if self.dropout and "" in self.dropout.values:
+            raise ValueError("an empty cell cannot mean drop-out; give those patients a reason")
         if self.dropout and (both := set(self.dropout.values) & set(self.dropout.ongoing)):
             raise ValueError(f"'{min(both)}' cannot mean both drop-out and 'ongoing'")
         return self

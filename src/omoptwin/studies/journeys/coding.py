@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from omoptwin.config.journeys import Journeys
-from omoptwin.nn.columns import Categorical, Column, Continuous, fit_columns, level_keys
+from omoptwin.nn.columns import Categorical, Column, Continuous, fit_columns
 from omoptwin.studies.journeys.scale import Scale
+from omoptwin.studies.journeys.visits import named
 
 Array = NDArray[Any]
 Coded = Annotated[Scale | Categorical, Field(discriminator="type")]
@@ -133,8 +134,7 @@ class Coding(BaseModel):
             dropout, ongoing = settings.dropout.values, settings.dropout.ongoing
 
         def among(values: list[str]) -> list[bool]:
-            keys = level_keys(pl.Series(values, dtype=pl.String)).to_list()
-            return [*level_keys(pl.Series(ending.levels, dtype=pl.String)).is_in(keys), False]
+            return named(pl.Series([*ending.levels, None], dtype=pl.String), values).to_list()
 
         ids = patients[settings.id].cast(pl.String)
         return cls(

@@ -83,5 +83,5 @@ def _check_endings(endings: pl.Series, dropout: Dropout, flow: Attrition, origin
                 + suggest(value, others)
             )
         flow.note(f"Of journeys that end with '{value}'", 0)
-    if blank := endings.null_count():
+    if "" not in dropout.ongoing and (blank := endings.null_count()):
         flow.note("Of journeys with no ending given; counted as completed or censored", blank)

@@ -28,9 +28,9 @@ def as_time(column: pl.Series, origin: str) -> pl.Series:
 
 
 def named(endings: pl.Series, values: Sequence[str]) -> pl.Series:
-    """Whether each ending is among a setting's values."""
+    """Whether each ending is among a setting's values, where "" names an empty cell."""
     keys = level_keys(pl.Series(values, dtype=pl.String)).to_list()
-    return level_keys(endings).is_in(keys).fill_null(False)
+    return level_keys(endings).fill_null("").is_in(keys)
 
 
 def _settle(rows: pl.DataFrame, id: str, time: str, dropout: Dropout, flow: Attrition) -> pl.Series:
