@@ -9,9 +9,10 @@ from omoptwin.report.findings import verdict
 from omoptwin.report.masking import mask_checks, mask_figures
 from omoptwin.report.page import Figures
 from omoptwin.report.render import render_patients, render_report
-from omoptwin.studies.journeys import pages
+from omoptwin.studies.journeys import monitoring, pages
 from omoptwin.studies.journeys.evaluate import evaluate
 from omoptwin.studies.journeys.report import report
+from omoptwin.studies.journeys.scoring import Scoring
 
 ONE = {"replicate": pl.lit(1, pl.Int64)}
 
@@ -171,3 +172,24 @@ def test_no_small_ending_is_found_by_subtraction(kit, sizes, hidden):
     figures = mask_figures(findings(study)["figures"], 5).filter(model="real", masked=True)
     assert set(figures.filter(pl.col("metric").is_in(["ending", "events"]))["item"]) == hidden
     assert not set(study.prepared.context["attrition"]["count"]) & set(sizes.values())
+
+
+def risk_findings(study, samples):
+    scoring = Scoring(study.twin.fitted, study.prepared.training["visits"], samples, study.run)
+    monitoring.risk(scoring)
+    return scoring.findings.tables()
+
+
+def test_the_logistic_model_and_the_events_rest_on_all_patients(kit, fitted):
+    real, risks = fitted.samples()["real"], fitted.samples()["default-risks"].sort("row")
+    # Patients who all completed could teach a model no risk but zero.
+    scored = real["status"] == "completed"
+    some = {"real": real.filter(scored), "default-risks": risks.filter(scored)}
+    figures = risk_findings(fitted, some)["figures"]
+    dropouts = real.filter(~scored)["id"].n_unique()
+    assert figures.filter(metric="events")["value"].item() == dropouts
+    true = (kit.toxicity(some["real"]["marker"].to_numpy()) + 0.04) * ~some["real"][
+        "id"
+    ].is_last_distinct().to_numpy()
+    brier = figures.filter(metric="brier", model="logistic")["value"].item()
+    assert brier == pytest.approx(np.mean(true**2), rel=0.35)

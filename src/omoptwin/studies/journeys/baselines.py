@@ -14,6 +14,8 @@ from omoptwin.studies.journeys.scoring import Scoring
 
 PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)
 MOST_ROWS = 6000
+"""Visits that boosting learns from."""
+MOST_TUNING_ROWS = 25_000
 
 
 def _splits(scoring: Scoring, usable: Array, wanted: Array) -> Iterator[tuple[Array, Array]]:
@@ -33,14 +35,17 @@ def _present(scoring: Scoring) -> Array:
     return np.column_stack([static, last, np.isnan(scores.visits[:, 1:]), *clock])
 
 
-def logistic_hazard(scoring: Scoring, event: Array, rows: Array) -> Array:
-    """A ridge logistic regression, its penalty chosen on a quarter of the training patients."""
+def logistic_hazard(scoring: Scoring, event: Array, known: Array, rows: Array) -> Array:
+    """A ridge logistic regression on the visits whose outcome is `known`: its risks at `rows`.
+
+    The penalty is chosen on a quarter of the training patients.
+    """
     x, risks = _present(scoring), np.zeros(len(rows))
-    for training, own in _splits(scoring, np.isin(np.arange(len(event)), rows), rows):
-        scaled, tuning = (
-            StandardScaler().fit(x[training]).transform(x),
-            scoring.real.patient[training] % 4 == 0,
-        )
+    for training, own in _splits(scoring, known, rows):
+        scaled = StandardScaler().fit(x[training]).transform(x)
+        # The penalty is a prior on the weights, so one chosen on fewer patients suits all.
+        turn, part = np.divmod(scoring.real.patient[training], 4)
+        some = turn % (1 + len(training) // MOST_TUNING_ROWS) == 0
 
         def fit(penalty: float, on: Array, to: Array, x: Array = scaled) -> Array:
             if len(np.unique(event[on])) < 2:
@@ -48,7 +53,7 @@ def logistic_hazard(scoring: Scoring, event: Array, rows: Array) -> Array:
             model = LogisticRegression(C=penalty, max_iter=500).fit(x[on], event[on])
             return np.asarray(model.predict_proba(x[to])[:, 1])
 
-        inner, outer = training[~tuning], training[tuning]
+        inner, outer = training[some & (part > 0)], training[some & (part == 0)]
         losses = [log_loss(event[outer], fit(c, inner, outer), labels=[0, 1]) for c in PENALTIES]
         risks[own] = fit(PENALTIES[np.argmin(losses)], training, rows[own])
     return risks

@@ -21,7 +21,7 @@ AUDITED_PATIENTS = 20_000
 def evaluate(
     settings: Journeys, prepared: Prepared, trained: Trained, samples: Tables, run: Run
 ) -> Findings:
-    scoring = Scoring(Fitted.load(trained.model), samples, run)
+    scoring = Scoring(Fitted.load(trained.model), prepared.training["visits"], samples, run)
     findings, coding = scoring.findings, scoring.coding
     findings.facts["event"] = "drop-out" if any(coding.dropout) else "ending"
     findings.facts["journeys"] = "ongoing" if any(coding.ongoing) else "finished"
@@ -48,11 +48,11 @@ def evaluate(
     generated = scoring.tables("new") | {"default": samples["synthetic"]}
     generated.pop("timegan", None)
     for model, table in generated.items():
-        record_audit(findings, _audit(scoring, prepared.training["visits"], table), model)
+        record_audit(findings, _audit(scoring, table), model)
     return findings
 
 
-def _audit(scoring: Scoring, visits: pl.DataFrame, synthetic: pl.DataFrame) -> CopyAudit:
+def _audit(scoring: Scoring, synthetic: pl.DataFrame) -> CopyAudit:
     coding = scoring.coding
 
     def rows(cohort: Cohort) -> Array:
@@ -62,5 +62,5 @@ def _audit(scoring: Scoring, visits: pl.DataFrame, synthetic: pl.DataFrame) -> C
             [summaries.indicators(coding.given, scores.static), summaries.outline(scores)]
         )
 
-    real, fake = rows(coding.numbers(visits)), rows(coding.numbers(synthetic))
+    real, fake = rows(coding.numbers(scoring.visits)), rows(coding.numbers(synthetic))
     return halved_audit(real, fake, scoring.run.seed)

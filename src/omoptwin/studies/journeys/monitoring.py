@@ -25,22 +25,35 @@ def _sorted(scoring: Scoring, kind: str) -> dict[str, pl.DataFrame]:
     return {model: table.sort("row") for model, table in scoring.tables(kind).items()}
 
 
-def risk(scoring: Scoring) -> None:
-    real, findings, watched = scoring.real, scoring.findings, _watched(scoring)
+def _outcomes(scoring: Scoring) -> tuple[Array, Array]:
+    """For each visit: whether a watched ending followed, and whether that is known."""
+    real = scoring.real
     ending, last = real.endings[real.patient], real.number == real.lengths[real.patient]
     # Whether a patient who is still in the study will come again is not known yet.
-    rows = np.flatnonzero(~(last & np.array(scoring.coding.ongoing)[ending]))
-    happened = last & watched[ending]
+    return last & _watched(scoring)[ending], ~(last & np.array(scoring.coding.ongoing)[ending])
+
+
+def _events(scoring: Scoring, happened: Array) -> tuple[int, int]:
+    """Their number, and the fewer of the patients with and without one, which that gives away."""
+    marked = happened[scoring.real.last]
+    return int(marked.sum()), people(np.arange(len(marked)), marked)
+
+
+def risk(scoring: Scoring) -> None:
+    real, findings, watched = scoring.real, scoring.findings, _watched(scoring)
+    happened, known = _outcomes(scoring)
+    rows = np.flatnonzero(known)
     event, patient = happened[rows], real.patient[rows]
-    count = int(event.sum())
-    # What gives the number of events away also gives that of the patients without one.
-    fewest = people(np.arange(len(real.lengths)), happened[real.last])
-    findings.add("events", "real", count, people=fewest)
-    findings.check(checks.EVENTS, count, people=fewest)
+    count, fewest = _events(scoring, happened)
+    everyone, places = scoring.everyone()
+    outcomes = _outcomes(everyone)
+    learnt, behind = _events(everyone, outcomes[0])
+    findings.add("events", "real", learnt, people=behind)
+    findings.check(checks.EVENTS, learnt, people=behind)
 
     by_ending = {m: t["endings"].to_numpy()[rows] for m, t in _sorted(scoring, "risks").items()}
     risks = {model: chances @ watched for model, chances in by_ending.items()}
-    risks["logistic"] = baselines.logistic_hazard(scoring, happened, rows)
+    risks["logistic"] = baselines.logistic_hazard(everyone, *outcomes, places[rows])
     risks["constant"] = np.full(len(rows), event.mean())
     losses = {model: (event - chances) ** 2 for model, chances in risks.items()}
     for model, chances in risks.items():
@@ -65,7 +78,7 @@ def risk(scoring: Scoring) -> None:
     findings.check(checks.CALIBRATION, abs(count / risks["default"].sum() - 1), people=count)
 
     for code in np.flatnonzero(watched) if scoring.coding.ending.name and watched.sum() > 1 else ():
-        own, name = (last & (ending == code))[rows], ending_names(scoring)[code]
+        own, name = event & (real.endings[patient] == code), ending_names(scoring)[code]
         where = {"item": name, "people": int(own.sum()), "partition": "reasons"}
         chances = by_ending["default"][:, code]
         scoring.add("reason_observed_expected", "default", ratio(patient, own, chances), **where)

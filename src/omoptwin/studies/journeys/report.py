@@ -155,7 +155,9 @@ def _monitoring(settings: Journeys, figures: Figures) -> list[Section]:
             "The last visit before the data end" if ongoing else "The last visit",
             "The mean absolute percentage error of the last visit's number, whatever ends the "
             "journey. The baselines are the median among patients who came as often, the paper's "
-            "boosting on the averaged history, and boosting tuned for this very error. The chart "
+            "boosting on the averaged history, and boosting tuned for this very error. They learn "
+            "from the scored patients, and boosting from at most 6,000 visits, so in a large "
+            "study the twins have had more data. The chart "
             "follows the twins' median. An interval of whole visits holds more than 90%.",
             [
                 UNFINISHED if ongoing else "The median and the interval are the watch list's.",

@@ -23,6 +23,8 @@ FIRST = ("default", "paper")
 class Scoring:
     fitted: Fitted
     """The final model. Only its coding and its encoder are used, alike for all that is compared."""
+    visits: pl.DataFrame
+    """Those of all training patients. A large study scores only some: `samples["real"]`."""
     samples: Tables
     run: Run
     findings: Findings = field(default_factory=Findings)
@@ -30,6 +32,11 @@ class Scoring:
     @property
     def coding(self) -> Coding:
         return self.fitted.coding
+
+    def everyone(self) -> tuple["Scoring", Array]:
+        """With all training patients as `real`, and the rows that the scored visits have there."""
+        rows = np.flatnonzero(self.visits[self.coding.id].is_in(self.ids.implode()))
+        return Scoring(self.fitted, self.visits, {"real": self.visits}, self.run), rows
 
     @cached_property
     def real(self) -> Cohort:
