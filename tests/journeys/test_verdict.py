@@ -41,7 +41,7 @@ def honest(kit, fitted, independent):
 
 def test_an_independent_real_sample_is_usable(honest):
     assert verdict(honest["checks"]) == "usable"
-    assert honest["checks"].height == 13
+    assert honest["checks"].height == 15
 
 
 def test_shuffled_columns_are_not(fitted, independent):
@@ -193,3 +193,11 @@ def test_the_logistic_model_and_the_events_rest_on_all_patients(kit, fitted):
     ].is_last_distinct().to_numpy()
     brier = figures.filter(metric="brier", model="logistic")["value"].item()
     assert brier == pytest.approx(np.mean(true**2), rel=0.35)
+
+
+@pytest.mark.parametrize(("kept", "check"), [(0, "Ranking of risk"), (0.1, "Spread of risk")])
+def test_risks_that_all_but_ignore_the_patient_are_not_usable(fitted, kept, check):
+    risks = fitted.samples()["default-risks"]
+    own = risks["endings"].to_numpy()
+    flat = risks.with_columns(endings=kept * own + (1 - kept) * own.mean(0))
+    assert failed(risk_findings(fitted, fitted.samples() | {"default-risks": flat})) == {check}

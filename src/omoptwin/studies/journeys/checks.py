@@ -72,6 +72,25 @@ CALIBRATION = Rule(
     bad="More journeys end, or fewer, than the risks foretell.",
 )
 """The distance of observed over expected events from 1."""
+RANKING = Rule(
+    "Ranking of risk",
+    care=0.7,
+    fail=0.4,
+    good="The risks pick out who will leave about as well as a logistic model's, or better.",
+    bad="A logistic model picks out who will leave much better than these risks do.",
+    higher_is_better=True,
+)
+"""The share kept of the logistic model's AUC above 0.5. Rare events hardly move a Brier score."""
+SPREAD = Rule(
+    "Spread of risk",
+    care=1.25,
+    fail=2,
+    good="High and low risks lie as far apart as the outcomes bear out.",
+    bad="High and low risks lie too far apart, or too close together.",
+)
+"""The factor by which the calibration slope's 95% interval misses 1."""
+CLEAR_AUC = 0.6
+"""Ranking and spread are judged where the logistic model's AUC is surely above this."""
 EVENTS = Rule(
     "Events to learn from",
     care=50,

@@ -76,6 +76,7 @@ def risk(scoring: Scoring) -> None:
     scoring.add("brier_ratio", "default", relative, people=count)
     findings.check(checks.BRIER, relative.value, people=count)
     findings.check(checks.CALIBRATION, abs(count / risks["default"].sum() - 1), people=count)
+    _discrimination(scoring, event, risks["default"], risks["logistic"])
 
     for code in np.flatnonzero(watched) if scoring.coding.ending.name and watched.sum() > 1 else ():
         own, name = event & (real.endings[patient] == code), ending_names(scoring)[code]
@@ -83,6 +84,19 @@ def risk(scoring: Scoring) -> None:
         chances = by_ending["default"][:, code]
         scoring.add("reason_observed_expected", "default", ratio(patient, own, chances), **where)
         scoring.add("reason_auc", "default", binary_auc(own, chances), **where)
+
+
+def _discrimination(scoring: Scoring, event: Array, risks: Array, logistic: Array) -> None:
+    """Where nothing foretells an ending, neither the order of risks nor their slope has meaning."""
+    possible, count = binary_auc(event, logistic), int(event.sum())
+    if not possible.low > checks.CLEAR_AUC:
+        return
+    kept = (binary_auc(event, risks).value - 0.5) / (possible.value - 0.5)
+    scoring.findings.check(checks.RANKING, kept, people=count)
+    slope = calibration_slope(event, risks)
+    # A slope of zero or less misses by any factor; the page shows 100.
+    missed = np.max([slope.low, 1 / np.maximum(slope.high, 0.01), 1])
+    scoring.findings.check(checks.SPREAD, missed, people=count)
 
 
 def last_visit(scoring: Scoring) -> None:
