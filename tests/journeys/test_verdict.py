@@ -11,6 +11,7 @@ from omoptwin.report.page import Figures
 from omoptwin.report.render import render_patients, render_report
 from omoptwin.studies.journeys import monitoring, pages
 from omoptwin.studies.journeys.evaluate import evaluate
+from omoptwin.studies.journeys.realism import paired_auc
 from omoptwin.studies.journeys.report import report
 from omoptwin.studies.journeys.scoring import Scoring
 
@@ -201,3 +202,11 @@ def test_risks_that_all_but_ignore_the_patient_are_not_usable(fitted, kept, chec
     own = risks["endings"].to_numpy()
     flat = risks.with_columns(endings=kept * own + (1 - kept) * own.mean(0))
     assert failed(risk_findings(fitted, fitted.samples() | {"default-risks": flat})) == {check}
+
+
+def test_a_twin_that_resembles_its_patient_does_not_push_detection_below_chance():
+    patient, real, twin = np.random.default_rng(0).normal(size=(3, 200, 4))
+    assert paired_auc(patient + real / 20, patient + twin / 20, 0).value == pytest.approx(
+        0.5, abs=0.04
+    )
+    assert paired_auc(real, twin + 1, 0).value == pytest.approx(0.92, abs=0.06)
