@@ -73,6 +73,14 @@ def tidy(
             f"{origin} has a patient with more than {MAX_VISITS} visits, which is the limit. "
             "Check the 'id' setting, or summarise the rows by week or month."
         )
+    # Only those who stay can have a value filled in later, so a gap would foretell drop-out.
+    later = rows.select(pl.col(time) > pl.col(time).min().over(id)).to_series().fill_null(False)
+    for name in static:
+        given = pl.col(name).is_not_null()
+        too_late = rows.select(given & ~(given & ~later).any().over(id)).to_series()
+        if count := int(too_late.sum()):
+            flow.note(f"'{name}' is given only after the first visit, and is not used", count)
+            rows = rows.with_columns(pl.when(~too_late).then(name).alias(name))
     for name in [*static, *ending]:
         known = pl.col(name).drop_nulls()
         kept, which = (known.last(), "last") if name in ending else (known.first(), "first")
