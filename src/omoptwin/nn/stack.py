@@ -68,7 +68,9 @@ def weights(network: nn.Module, models: slice | list[int] = slice(None)) -> dict
 
 def restore(network: nn.Module, tensors: Mapping[str, NDArray[Any]]) -> None:
     """Puts back what `weights` gave. Tensors that are not the network's are left alone."""
-    network.load_state_dict({name: torch.tensor(tensors[name]) for name in network.state_dict()})
+    network.load_state_dict(
+        {name: torch.tensor(tensors[name], device="cpu") for name in network.state_dict()}
+    )
 
 
 class Batches:
