@@ -109,9 +109,9 @@ def test_a_static_value_from_a_later_visit_is_not_known_at_the_first(kit):
     rows = kit.trial(60, 0)
     extra = [
         *({"id": 1, "day": day, "age": age} for day, age in enumerate([None, None, 5.0])),
-        *({"id": 2, "day": day, "age": age} for day, age in [(0, None), (None, 7.0)]),
+        *({"id": 2, "day": day, "age": age} for day, age in [(0, None), (1, 8.0), (None, 7.0)]),
     ]
     ready = kit.prepared(pl.concat([rows, pl.DataFrame(extra, rows.schema)]))[1]
     ages = ready.training["visits"].filter(pl.col("id").is_in([1, 2]))["age"]
-    assert ages.to_list() == [None, None, None, 7]
-    assert counts(ready)["'age' is given only after the first visit, and is not used"] == 1
+    assert ages.to_list() == [None, None, None, 7, 7]
+    assert counts(ready)["'age' is given only after the first visit, and is not used"] == 2

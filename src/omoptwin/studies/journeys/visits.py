@@ -74,10 +74,13 @@ def tidy(
             "Check the 'id' setting, or summarise the rows by week or month."
         )
     # Only those who stay can have a value filled in later, so a gap would foretell drop-out.
-    later = rows.select(pl.col(time) > pl.col(time).min().over(id)).to_series().fill_null(False)
+    later = rows.select(pl.col(time) > pl.col(time).min().over(id)).to_series()
     for name in static:
-        given = pl.col(name).is_not_null()
-        too_late = rows.select(given & ~(given & ~later).any().over(id)).to_series()
+        marks = rows.select(id=id, given=pl.col(name).is_not_null(), later=later)
+        at_first = (pl.col("given") & ~pl.col("later")).any().over("id")
+        too_late = marks.select(pl.col("given") & pl.col("later") & ~at_first)["given"].fill_null(
+            False
+        )
         if count := int(too_late.sum()):
             flow.note(f"'{name}' is given only after the first visit, and is not used", count)
             rows = rows.with_columns(pl.when(~too_late).then(name).alias(name))
