@@ -96,7 +96,7 @@ class Charts(HTMLParser):
 
 
 def in_browser(page, folder, script=""):
-    """The page after its scripts ran. Its security policy turns any request into a console error."""
+    """The page after its scripts ran. Its security policy makes any request a console error."""
     require(shutil.which("chromium"), "chromium")
     (folder / "page.html").write_text(f"{page.read_text()}<script>{script}</script>")
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]

@@ -40,7 +40,7 @@ def _read(path: Path) -> Settings:
         settings = yaml.load(path.read_bytes(), _TextLoader)
     except OSError as error:
         raise InputError(
-            f"{path}: {error.strerror}. Go to a project's folder, or start one with `omoptwin init`."
+            f"{path}: {error.strerror}. Go to a project's folder, or run `omoptwin init`."
         ) from None
     except yaml.MarkedYAMLError as error:
         # PyYAML's own message quotes the line, which may hold a password.

@@ -11,8 +11,8 @@ from omoptwin.config.journeys import Journeys
 from omoptwin.config.labels import Labels
 from omoptwin.config.labs import Labs
 from omoptwin.config.source import Source
-from omoptwin.config.trials import Trials
 from omoptwin.config.treatments import Treatments
+from omoptwin.config.trials import Trials
 from omoptwin.errors import suggest
 
 AnyStudy = Labs | Journeys | Treatments | Labels | Trials

@@ -43,7 +43,7 @@ HEART_FAILURE_DRUGS = ("sacubitril", "spironolactone", "digoxin")
 
 
 def logistic(log_odds: Floats) -> Floats:
-    return 1 / (1 + np.exp(-log_odds))
+    return np.asarray(1 / (1 + np.exp(-log_odds)))
 
 
 def dropout_risk(bilirubin: Floats, albumin: Floats) -> Floats:

@@ -24,7 +24,7 @@ class Characteristics(NamedTuple):
         """The smallest count that each line's mean reveals, for masking."""
         known, ones = (~np.isnan(self.values)).sum(0), (self.values == 1).sum(0)
         lesser = np.where(ones % known.clip(1) == 0, known, np.minimum(ones, known - ones))
-        return np.where(self.is_share, lesser, known)
+        return np.asarray(np.where(self.is_share, lesser, known))
 
     def among(self, rows: Array) -> "Characteristics":
         return self._replace(values=self.values[rows])
