@@ -39,6 +39,7 @@ def load(tmp_path, text, encoding="utf-8"):
         ("source:\n\tpath: cdm", "line 2: .* Indent with spaces"),
         ("source: {path: a, url: b}", "exactly one of"),
         ("- seed", "must hold settings"),
+        ("", "must hold settings"),
     ],
 )
 def test_a_mistake_gets_one_line_that_names_it(tmp_path, text, message):
@@ -56,6 +57,11 @@ def test_a_syntax_error_does_not_quote_a_password(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_as_windows_saves_it(tmp_path, encoding):
     assert load(tmp_path, LAB.replace("\n", "\r\n"), encoding) == load(tmp_path, LAB)
+
+
+def test_choices_take_any_letter_case(tmp_path):
+    project = load(tmp_path, f"effort: Quick\n{LAB}    drugs: {{level: ATC3}}")
+    assert (project.effort, project.studies["glucose"].drugs.level) == ("quick", "atc3")
 
 
 def test_codes_and_words_stay_as_written(tmp_path):

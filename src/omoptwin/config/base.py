@@ -1,7 +1,7 @@
 """What every section of the settings shares."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -32,11 +32,17 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        for key in given if isinstance(given, dict) else ():
+        if not isinstance(given, dict):
+            return given
+        known = {field.alias or name: field for name, field in cls.model_fields.items()}
+        settings = dict(given)
+        for key, value in given.items():
             if key not in known:
                 raise ValueError(f"unknown setting '{key}'. {suggest(str(key), known)}")
-        return given
+            # A choice may be written in any letter case, as in `level: RxNorm`.
+            if isinstance(value, str) and value.lower() in get_args(known[key].annotation):
+                settings[key] = value.lower()
+        return settings
 
 
 class CohortName(Section):

@@ -51,9 +51,9 @@ def _read(path: Path) -> Settings:
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if not isinstance(settings, dict | None):
+    if not isinstance(settings, dict):
         raise InputError(f"{path} must hold settings, such as `seed: 1`.")
-    return settings or {}
+    return settings
 
 
 def _merged(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Settings:
