@@ -5,7 +5,6 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - adbc-driver-postgresql
   - beautifulsoup4
   - faiss-cpu
   - fastexcel
@@ -13,11 +12,9 @@ dependencies:
   - lifelines
   - numpy>=2
   - plotly
-  - polars>=2
   - pyarrow
   - pydantic>=2.11
   - pyreadstat
-  - python-duckdb>=2
   - pytorch-cpu>=2.11
   - pyyaml
   - safetensors
@@ -25,3 +22,9 @@ dependencies:
   - scipy
   - sqlalchemy>=2
   - tqdm
+  - pip
+  # From their makers, as conda-forge lags behind the versions needed.
+  - pip:
+      - adbc-driver-postgresql
+      - duckdb>=2
+      - polars>=2

@@ -5,7 +5,6 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - adbc-driver-postgresql
   - beautifulsoup4
   - faiss-cpu
   - fastexcel
@@ -13,15 +12,19 @@ dependencies:
   - lifelines
   - numpy>=2
   - plotly
-  - polars>=2
   - pyarrow
   - pydantic>=2.11
   - pyreadstat
-  - python-duckdb>=2
-  - pytorch-gpu>=2.11
   - pyyaml
   - safetensors
   - scikit-learn
   - scipy
   - sqlalchemy>=2
   - tqdm
+  - pip
+  # From their makers, as conda-forge lags behind the versions needed.
+  - pip:
+      - adbc-driver-postgresql
+      - duckdb>=2
+      - polars>=2
+      - torch>=2.11  # its Linux build brings CUDA
