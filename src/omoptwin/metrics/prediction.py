@@ -5,12 +5,12 @@ patient's influence, so that two models are compared on the same patients by sub
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import expit, logit
+from scipy.special import expit, logit, stdtrit
 from scipy.stats import beta, rankdata
 
 from omoptwin.metrics.fidelity import Array
@@ -24,6 +24,10 @@ class Score:
     value: float
     influence: Array
     """Its error is about the mean of these, one for each patient."""
+    fewest: float = np.inf
+    """The size of the smaller group that it compares, where that calls for Student's t."""
+    unseen: float = 0.0
+    """A further error that a small sample may fail to show. It widens the interval."""
 
     @classmethod
     def mean(cls, values: Array) -> "Score":
@@ -33,10 +37,18 @@ class Score:
     def average(cls, scores: Sequence["Score"]) -> "Score":
         """Of scores of the same patients, such as repeats: they add no patients."""
         values, influences = [s.value for s in scores], [s.influence for s in scores]
-        return cls(float(np.mean(values)), np.mean(influences, 0))
+        fewest, unseen = min(s.fewest for s in scores), float(np.mean([s.unseen for s in scores]))
+        return cls(float(np.mean(values)), np.mean(influences, 0), fewest, unseen)
 
     def __sub__(self, other: "Score") -> "Score":
-        return Score(self.value - other.value, self.influence - other.influence)
+        fewest, unseen = min(self.fewest, other.fewest), self.unseen - other.unseen
+        return Score(self.value - other.value, self.influence - other.influence, fewest, unseen)
+
+    def among(self, rows: Array) -> "Score":
+        """This score of the marked `rows`, as one of all the patients."""
+        influence = np.zeros(len(rows))
+        influence[rows] = self.influence / rows.mean()
+        return replace(self, influence=influence)
 
     @property
     def error(self) -> float:
@@ -44,12 +56,20 @@ class Score:
         return float(self.influence.std(ddof=1) / count**0.5) if count > 1 else np.nan
 
     @property
+    def margin(self) -> float:
+        """Half the width of the 95% interval."""
+        if self.fewest < 2:
+            return np.nan
+        quantile = stdtrit(self.fewest - 1, 0.975) if np.isfinite(self.fewest) else Z
+        return float(quantile * np.hypot(self.error / (1 - 1 / self.fewest) ** 0.5, self.unseen))
+
+    @property
     def low(self) -> float:
-        return self.value - Z * self.error
+        return self.value - self.margin
 
     @property
     def high(self) -> float:
-        return self.value + Z * self.error
+        return self.value + self.margin
 
 
 def binary_auc(event: Array, risk: Array) -> Score:
@@ -62,7 +82,33 @@ def binary_auc(event: Array, risk: Array) -> Score:
     below[~event] -= rankdata(risk[~event])
     placement = np.where(event, below / (count - events), 1 - below / events)
     value = float(placement[event].mean())
-    return Score(value, (placement - value) * count / np.where(event, events, count - events))
+    influence = (placement - value) * count / np.where(event, events, count - events)
+    # A few patients may all be ranked well by luck: allow for one more, who is ranked by chance.
+    fewest = min(events, count - events)
+    return Score(value, influence, fewest, (value - 0.5) / fewest)
+
+
+def folded_auc(event: Array, risk: Array, folds: Array) -> Score:
+    """The mean over the folds that have both outcomes (LeDell et al. 2015).
+
+    Pooling the folds would bias it down: a fold rich in events has a model that saw few.
+    """
+    each = [
+        (rows, binary_auc(event[rows], risk[rows])) for rows in folds == np.unique(folds)[:, None]
+    ]
+    parts = [(rows, score) for rows, score in each if not np.isnan(score.value)]
+    if not parts:
+        return Score(np.nan, np.zeros(len(event)))
+    mean = Score.average([score.among(rows) for rows, score in parts])
+    # Placements vary about the overall AUC. About its own fold's, a lone event would not vary.
+    influence, sizes = mean.influence.copy(), np.zeros(2, int)
+    for rows, score in parts:
+        counts = np.bincount(event[rows])
+        shift = (score.value - mean.value) * len(event) / len(parts)
+        influence[rows] += shift / counts[event[rows].astype(int)]
+        sizes += counts
+    fewest = int(sizes.min())
+    return Score(mean.value, influence, fewest, (mean.value - 0.5) / fewest)
 
 
 def scored_classes(count: int) -> range:
@@ -71,18 +117,17 @@ def scored_classes(count: int) -> range:
 
 
 def auc(y: Array, p: Array, folds: Array | None = None) -> Score:
-    """The mean over classes, each against the rest, and over folds (LeDell et al. 2015).
-
-    Pooling the folds would bias it down: a fold rich in events has a model that saw few.
-    """
+    """The mean over classes, each against the rest, and over folds."""
     folds = np.zeros(len(y)) if folds is None else folds
-    scores = []
-    for code in scored_classes(p.shape[1]):
-        for rows in (folds == fold for fold in np.unique(folds)):
-            part, influence = binary_auc(y[rows] == code, p[rows, code]), np.zeros(len(y))
-            influence[rows] = part.influence / rows.mean()
-            scores += [] if np.isnan(part.value) else [Score(part.value, influence)]
-    return Score.average(scores) if scores else Score(np.nan, np.zeros(len(y)))
+    scores = [folded_auc(y == code, p[:, code], folds) for code in scored_classes(p.shape[1])]
+    return Score.average([score for score in scores if not np.isnan(score.value)] or scores)
+
+
+def pair_auc(y: Array, p: Array, folds: Array, first: int, second: int) -> Score:
+    """How well two classes are told from each other, whatever the other classes."""
+    rows = (y == first) | (y == second)
+    logs = np.log(p[rows].clip(1e-30))
+    return folded_auc(y[rows] == second, logs[:, second] - logs[:, first], folds[rows])
 
 
 def brier_losses(y: Array, p: Array) -> Array:

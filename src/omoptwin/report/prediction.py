@@ -24,6 +24,12 @@ PROBABILITIES = {
     "calibration_slope": "Calibration slope",
 }
 DECISIONS = {"accuracy": "Accuracy", "precision": "Precision", "recall": "Recall", "f1": "F1"}
+CLASSES = {
+    "class_auc": "AUC against the rest",
+    "closest_class_auc": "AUC against the class most like it",
+    "class_recall": "Recall",
+    "class_slope": "Calibration slope",
+}
 MODELS = {
     "network": "network alone",
     "no_adversary": "default, no adversarial loss",
@@ -62,8 +68,9 @@ def performance_sentence(figures: Figures) -> str:
     ours = charts.estimate(figures.one(metric, model="default"), decimals=3)
     simple = [figures.one(metric, model=model)["value"] for model in SUPERVISED]
     best = charts.number(None if None in simple else max(simple), decimals=3)
+    mean = ", as a mean over the classes," if figures.rows("class_auc").height else ""
     return (
-        f"In cross-validation the model's {SCORES[metric]} is {ours}; "
+        f"In cross-validation the model's {SCORES[metric]}{mean} is {ours}; "
         f"the best simple learner's is {best}."
     )
 
@@ -80,6 +87,10 @@ def prediction_sections(figures: Figures) -> list[Section]:
         curve.update_traces(mode="lines+markers", selector=lambda trace: bool(trace.name))
         values = pl.concat([groups["x"], groups["value"]]).drop_nulls().sort()
         with_diagonal(curve, (values[0], values[-1]))
+    scored = figures.facts.get("scored class")
+    whose = f"are those of the class '{scored}'" if scored else "are means over the classes"
+    sensitivity = f"Sensitivity for '{charts.plain(scored)}'" if scored else "Sensitivity"
+    classes = figures.rows(*CLASSES)
     return [
         Section(
             "Prediction",
@@ -89,7 +100,8 @@ def prediction_sections(figures: Figures) -> list[Section]:
             "Where the three are close, that choice is luck: compare with each of them too.",
             [
                 _scores(figures, SCORES),
-                with_diagonal(charts.lines(roc, "False positive rate", "Sensitivity", by=by)),
+                charts.table(classes, "item", "metric", corner="Class", labels=CLASSES, decimals=3),
+                with_diagonal(charts.lines(roc, "False positive rate", sensitivity, by=by)),
             ],
         ),
         Section(
@@ -103,7 +115,7 @@ def prediction_sections(figures: Figures) -> list[Section]:
             "Decisions",
             "Each patient is given their most probable class. Where a class is rare, giving "
             "everyone the same class is accurate too: choose your own threshold on the "
-            "probabilities. With more than two classes, these are means over the classes.",
+            f"probabilities. Precision, recall and F1 {whose}.",
             [_scores(figures, DECISIONS)],
         ),
     ]

@@ -1,6 +1,7 @@
 """Held-out predictions as findings, and the checks that every predicting study has."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,10 +55,25 @@ CALIBRATION = Rule(
     "Calibration",
     0.15,
     0.4,
-    "Predictions are neither too extreme nor too timid: the interval of the calibration slope "
-    "holds 1 or lies near it.",
-    "Predictions are too extreme or too timid: the interval of the calibration slope lies far "
+    "Predictions are not clearly too extreme or too timid: the interval of each calibration "
+    "slope holds 1 or lies near it.",
+    "Predictions are too extreme or too timid: the interval of a calibration slope lies far "
     "from 1.",
+)
+CALIBRATION_PRECISION = Rule(
+    "Calibration measurable",
+    0.5,
+    None,
+    "The interval of the calibration slope is narrow enough for a large fault to show.",
+    "The interval of the calibration slope is so wide that a large fault could go unseen.",
+)
+SEPARATION = Rule(
+    "Classes told apart",
+    0.6,
+    None,
+    "Every two classes are told from each other well above chance.",
+    "Two of the classes are hardly told from each other, whatever the mean AUC.",
+    higher_is_better=True,
 )
 SKILL = Rule(
     "Better than a constant",
@@ -84,6 +100,16 @@ def read_repeats(table: pl.DataFrame) -> list[Repeat]:
     ]
 
 
+def rarer_second(
+    y: Array, repeats: Sequence[Repeat], classes: Sequence[str]
+) -> tuple[Array, Sequence[Repeat], Sequence[str]]:
+    """Of two classes, puts the rarer where `record_predictions` scores it."""
+    if len(classes) != 2 or y.mean() <= 0.5:
+        return y, repeats, classes
+    turned = [Repeat(r.folds, {n: p[:, ::-1] for n, p in r.models.items()}) for r in repeats]
+    return 1 - y, turned, classes[::-1]
+
+
 def headline(y: Array, predicted: Array, folds: Array | None = None) -> Score:
     """The AUC, or for a continuous outcome R squared."""
     if predicted.shape[1] > 1:
@@ -108,7 +134,7 @@ def with_baseline(y: Array, repeat: Repeat) -> Repeat:
 
 def add_score(findings: Findings, metric: str, model: str, score: Score, **more: Any) -> None:
     low, high = score.low, score.high
-    if metric in ("auc", "brier", "rmse"):
+    if metric.endswith(("auc", "brier", "rmse")):
         low, high = np.clip([low, high], 0, np.inf if metric == "rmse" else 1)
     findings.add(metric, model, score.value, low=low, high=high, **more)
 
@@ -164,10 +190,39 @@ def _record_curves(
             )
 
 
+def _record_classes(
+    findings: Findings, y: Array, repeat: Repeat, classes: Sequence[str]
+) -> list[Score]:
+    """What a mean over several classes would hide. Returns each class's calibration slope."""
+    p, sizes, codes = repeat.models["default"], np.bincount(y), range(len(classes))
+    pairs = {two: prediction.pair_auc(y, p, repeat.folds, *two) for two in combinations(codes, 2)}
+    slopes = [prediction.calibration_slope(y == code, p[:, code]) for code in codes]
+    for code, name in enumerate(classes):
+        where = {"item": name, "people": sizes.min()}
+        rest = prediction.folded_auc(y == code, p[:, code], repeat.folds)
+        closest = min((pairs[two] for two in pairs if code in two), key=lambda score: score.value)
+        add_score(findings, "class_auc", "default", rest, **where)
+        add_score(findings, "closest_class_auc", "default", closest, **where)
+        add_score(findings, "class_slope", "default", slopes[code], **where)
+    hits = prediction.confusion(y, p).diagonal()
+    lesser = np.minimum(hits, sizes - hits)
+    people = np.where(lesser > 0, lesser, sizes)
+    findings.add(
+        "class_recall", "default", hits / sizes, item=classes, people=people, partition="hits"
+    )
+    findings.check(SEPARATION, np.min([score.low for score in pairs.values()]))
+    return slopes
+
+
 def record_predictions(
     findings: Findings, y: Array, repeats: Sequence[Repeat], classes: Sequence[str]
 ) -> None:
-    """Scores every model, and checks `default`. A continuous outcome has no `classes`."""
+    """Scores every model, and checks `default`. A continuous outcome has no `classes`.
+
+    Of two classes, the curves and decisions are the second's.
+    """
+    if len(classes) == 2:
+        findings.facts["scored class"] = classes[1]
     repeats = [with_baseline(y, repeat) for repeat in repeats]
     main = "auc" if classes else "r_squared"
     sizes = np.bincount(y) if classes else np.array([len(y)])
@@ -201,9 +256,13 @@ def record_predictions(
     findings.check(INFORMATION, people, people=people)
     findings.check(DISCRIMINATION if classes else EXPLAINED, scores[main].low)
     findings.check(BASELINE, gains["default"].high)
+    by_class = _record_classes(findings, y, repeats[0], classes) if len(classes) > 2 else []
     # Classes that are told apart without fail have no slope: the Brier score judges them.
     if not (classes and np.isnan(slope.value) and scores[main].value > 0.999):
-        findings.check(CALIBRATION, float(np.max([slope.low - 1, 1 - slope.high, 0])))
+        # Opposite faults in two classes cancel in the mean.
+        slopes = [slope, *(one for one in by_class if np.isfinite(one.value))]
+        findings.check(CALIBRATION, np.max([(s.low - 1, 1 - s.high, 0) for s in slopes]))
+        findings.check(CALIBRATION_PRECISION, slope.margin)
     if classes:
         findings.check(SKILL, scores["brier_skill"].value)
 

@@ -10,11 +10,12 @@ from omoptwin.learners.stored import unpack
 from omoptwin.metrics.density import tsne_density
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.report.findings import Findings
-from omoptwin.report.scores import read_repeats, record_predictions, record_weights
+from omoptwin.report.scores import rarer_second, read_repeats, record_predictions, record_weights
 from omoptwin.studies.labels import checks
 from omoptwin.studies.labels.charts import Charts
 from omoptwin.studies.labels.generated import record_generated
 from omoptwin.studies.labels.links import Links
+from omoptwin.studies.labels.plans import paper_plan
 from omoptwin.studies.steps import Prepared, Trained
 from omoptwin.tables import Tables
 
@@ -71,7 +72,11 @@ def evaluate(
     settings: Labels, prepared: Prepared, trained: Trained, samples: Tables, run: Run
 ) -> Findings:
     charts, history, findings = Charts.of(prepared.training), trained.history, Findings()
-    record_predictions(findings, charts.y, read_repeats(history["held_out"]), charts.label.levels)
+    repeats = read_repeats(history["held_out"])
+    record_predictions(findings, *rarer_second(charts.y, repeats, charts.label.levels))
+    if "paper_rows" in history and run.effort != "full":
+        steps, full = (f"{paper_plan(effort).steps:,}" for effort in (run.effort, "full"))
+        findings.facts["paper steps"] = f"{steps} of its {full}"
     record_weights(findings, unpack(trained.model.tensors, "classifier"))
     for point in history["curves"].iter_rows(named=True):
         findings.add(**point)
