@@ -123,12 +123,15 @@ def test_encoding_of_each_kind_of_column(caplog):
     assert abs(np.median(x[:, 2])) < 0.05
     assert x[:, 3].sum() == 30
     new = pl.DataFrame(
-        {"AGE": [50, 900], "ferritin": [9.0, 9.0], "sex": ["M", None], "ward": ["z", "a"]}
+        {"AGE": [50, 900], "ferritin": [9.0, 9.0], "sex": ["M", "f"], "ward": ["z", "a"]}
     )
-    x, unlike = encoding.read(new)
+    x, unlike, unreadable = encoding.read(new)
     assert x[:, 3].tolist() == [1, 0]
     assert unlike.tolist() == [False, True]
-    assert len(caplog.records) == 3
+    assert not unreadable.any()
+    assert len(caplog.records) == 2
+    assert encoding.read(new.with_columns(sex=pl.Series(["Male", None])))[2].all()
+    assert "2 rows have neither 'f' nor 'm', and get no prediction" in caplog.text
 
 
 def test_rare_codes_are_pooled_whatever_their_order():

@@ -10,6 +10,7 @@ from omoptwin.report.findings import Findings
 from omoptwin.report.masking import mask_figures
 from omoptwin.studies.treatments import effects
 from omoptwin.studies.treatments.effects import Comparison
+from omoptwin.studies.treatments.evaluate import share_kept
 from omoptwin.studies.treatments.table_one import record_table_one
 
 
@@ -76,3 +77,33 @@ def test_table_one_against_scipy_and_masked():
         age[group].std(ddof=1)
     )
     assert mask_figures(found, 5).filter(item="rare: true")["value"].is_null().all()
+
+
+@pytest.mark.parametrize(("count", "treated", "risk"), [(1000, 0.04, 0.03), (2000, 0.05, 0.02)])
+def test_an_arm_with_few_events_shows_no_false_benefit(count, treated, risk):
+    rng, covered, risks = np.random.default_rng(0), [], np.full(count, risk)
+    for _ in range(500):
+        given, y = rng.random(count) < treated, (rng.random(count) < risk).astype(int)
+        adjusted = Comparison(given, np.full(count, treated)).doubly_robust(y, risks, risks)
+        covered.append([s.low < 0 < s.high for s in (adjusted, effects.crude_difference(given, y))])
+    assert np.mean(covered, 0).min() >= 0.94
+
+
+def test_table_one_gives_nothing_away_by_subtraction():
+    row = np.arange(1500)
+    frame = pl.DataFrame(
+        {
+            "drug": (row < 3) | (row > 1400),
+            "dose": np.where((row == 0) | (row > 1400), 37.25 + row, 0),
+            "age": row / 20,
+        }
+    )
+    findings = Findings()
+    record_table_one(findings, characteristics(fit_columns(frame, {}), frame), row < 89)
+    shown = mask_figures(findings.tables()["figures"], 11).drop_nulls("value")
+    assert shown["item"].to_list() == ["age"] * 5
+
+
+def test_the_share_kept_is_not_rounded_into_a_pass():
+    assert [share_kept(kept, 1000) for kept in (760, 799, 800, 997)] == [0.7, 0.7, 0.8, 1]
+    assert share_kept(7999, 10_000) == 0.79

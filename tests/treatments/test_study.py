@@ -141,6 +141,7 @@ def test_a_continuous_outcome_with_the_comparators(study):
     models = set(made.found["figures"].filter(metric="r_squared")["model"])
     assert {"paper", "dtep", "no_adversary", "network", "regression", "svm"} < models
     assert "x<b>1" not in made.html()
+    assert made.found["checks"].filter(check="Balance measurable")["outcome"][0] == "care"
     predicted = TreatmentsTwin(made.trained.model, {}).predict(made.rows)["prediction"]
     assert predicted.mean() == pytest.approx(rows["outcome"].mean(), abs=10)
 
@@ -152,3 +153,22 @@ def test_repeats_leave_the_model_alone(study, monkeypatch):
     assert once.figure("auc")["value"] != twice.figure("auc")["value"]
     for name, array in once.trained.model.tensors.items():
         assert (array == twice.trained.model.tensors[name]).all()
+
+
+def test_bands_leave_no_confounding_and_an_unknown_sex_is_not_guessed(study):
+    rng = np.random.default_rng(0)
+    lab = rng.normal(size=3000)
+    rows = pl.DataFrame(
+        {
+            "x_lab": lab,
+            "x_sex": rng.choice(["F", "M"], 3000),
+            "inert": rng.random(3000) < expit(1.2 * lab),
+            "outcome": rng.random(3000) < expit(1.5 * lab - 0.5),
+        }
+    )
+    made = study(rows, id=None, treatments="inert", reference_ranges={"x_lab": (-1.5, 1.5)}).train()
+    assert made.figure("effect")["low"] < 0 < made.figure("effect")["high"] < 0.08
+    new = pl.DataFrame({"x_lab": [-1.0, 1, 0, 0], "x_sex": ["F", "F", "Female", None], "inert": 0})
+    scores = TreatmentsTwin(made.trained.model, {}).predict(new)
+    assert scores["prediction"][:2].to_list() == pytest.approx(expit([-2, 1]), abs=0.1)
+    assert scores[2:].rows() == [(None, None)] * 2

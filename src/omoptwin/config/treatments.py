@@ -26,7 +26,7 @@ class Treatments(Patients):
     event_values: Many[str] = []
     """The values of `outcome` that mean the event. By default 1, true or yes."""
     reference_ranges: dict[str, tuple[float, float]] = {}
-    """Features to band as low, normal or high, such as `{sodium: [135, 145]}`."""
+    """Features to give also as low, normal or high, such as `{sodium: [135, 145]}`."""
     max_missing: float = Field(0.3, ge=0, le=1)
     """Leave out the columns, and then the patients, with a larger share of missing values."""
 

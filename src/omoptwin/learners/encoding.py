@@ -102,17 +102,24 @@ class Encoding(BaseModel):
         parts = [feature.encode(frame[feature.column.name]) for feature in self.features]
         return np.hstack(parts, dtype=np.float32)
 
-    def read(self, given: pl.DataFrame) -> tuple[Array, Array]:
-        """New patients' matrix, and which of them are unlike anyone in training."""
+    def read(self, given: pl.DataFrame) -> tuple[Array, Array, Array]:
+        """New patients' matrix, who is unlike anyone in training, and who is unreadable.
+
+        A column that always had one of two categories has no way to say "neither".
+        """
         frame = pick(given, [column.name for column in self.columns], "The input")
-        unlike = np.zeros(frame.height, bool)
+        unlike, unreadable = np.zeros((2, frame.height), bool)
         for column in self.columns:
             values = frame[column.name]
             if isinstance(column, Categorical):
                 present = level_keys(values).is_not_null().to_numpy()
-                odd = present & (column.encode(values) == len(column.levels))
+                unknown = column.encode(values) == len(column.levels)
+                odd, what = present & unknown, "a rare or new category, taken as missing"
+                if len(column.levels) == 2 and not column.missing:
+                    unreadable |= unknown
+                    odd, present = unknown, present | unknown
+                    what = "neither '{}' nor '{}', and get no prediction".format(*column.levels)
                 unlike |= odd & (not column.missing)
-                what = "a rare or new category, taken as missing"
             else:
                 frame = frame.with_columns(values := numbers(values, "The input"))
                 present = values.is_not_null().to_numpy()
@@ -124,7 +131,7 @@ class Encoding(BaseModel):
             for rows, words in ((odd, what), (gaps, "no value, unlike all training patients")):
                 if rows.any():
                     log.warning("Column '%s': %d rows have %s.", column.name, rows.sum(), words)
-        return self.matrix(frame), unlike
+        return self.matrix(frame), unlike, unreadable
 
     def table(self) -> pl.DataFrame:
         return pl.DataFrame({"json": [self.model_dump_json()]})

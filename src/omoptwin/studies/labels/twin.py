@@ -57,10 +57,13 @@ class LabelsTwin(Twin):
             )
         from omoptwin.studies.labels.neighbours import Index
 
-        ids, x = ids_of(input, self.about.id), self.about.encoding.read(input)[0]
+        ids, (x, _, unreadable) = ids_of(input, self.about.id), self.about.encoding.read(input)
         nodes, cells = self.private["nodes"], self.private["cells"]
         space, own = Space.read(nodes), nodes["neighbours"].to_numpy()
         index = Index(space.x, cells["centroid"].to_numpy(), cells["probes"][0])
         links = Links.jaccard(index.search(x, own.shape[1]), own)
         scores = self._scores(space.inputs(x, links))
-        return pl.DataFrame([*ids, *self.about.predictions(scores)])
+        blank = np.flatnonzero(unreadable)
+        return pl.DataFrame(
+            [*ids, *(s.scatter(blank, None) for s in self.about.predictions(scores))]
+        )

@@ -21,8 +21,17 @@ BALANCE = Rule(
     "Balance",
     0.1,
     None,
-    "After weighting, treated and untreated patients are alike in every feature.",
+    "After weighting, no feature differs between treated and untreated patients by much more "
+    "than chance explains.",
     "After weighting, treated and untreated patients still differ in a feature.",
+)
+BALANCE_PRECISION = Rule(
+    "Balance measurable",
+    MOST_IMBALANCE,
+    None,
+    "There are enough patients with and without each treatment for a large imbalance to show.",
+    "So few patients had a treatment, or went without, that a large imbalance would pass for "
+    "chance.",
 )
 AGREEMENT = Rule(
     "Effects kept",

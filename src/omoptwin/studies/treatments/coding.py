@@ -31,12 +31,20 @@ def treated(column: pl.Series, untreated_values: Sequence[str], origin: str) -> 
     return ~keys.is_in(NO | keys_of(untreated_values))
 
 
+def unbanded(name: str) -> str:
+    """The column that keeps a banded feature's numbers."""
+    return f"{name} (value)"
+
+
 def banded(
     frame: pl.DataFrame, ranges: Mapping[str, tuple[float, float]], origin: str
 ) -> pl.DataFrame:
-    """Both ends of a range are normal."""
+    """Both ends of a range are normal. The numbers stay too, as they confound within a band."""
     for name, (low, high) in ranges.items():
         values = numbers(frame[name], origin)
         band = (values >= low).cast(pl.UInt32) + (values > high).cast(pl.UInt32)
-        frame = frame.with_columns(pl.Series(name, ["low", "normal", "high"]).gather(band))
+        if unbanded(name) in frame.columns:
+            raise InputError(f"{origin}: rename '{unbanded(name)}'; 'reference_ranges' needs it.")
+        words = pl.Series(name, ["low", "normal", "high"]).gather(band)
+        frame = frame.with_columns(words, values.alias(unbanded(name)))
     return frame

@@ -1,6 +1,6 @@
 """One treatment's average effect, with the other treatments as they were given."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,15 @@ from omoptwin.studies.treatments.cases import seen_both_ways
 
 CHANCE = 3.0
 """Standard errors. The largest of many standardised differences gets this far by chance."""
+UNSEEN_EVENTS = 3
+"""Added to each arm's variance. By the rule of three, an arm without events may expect these."""
+
+
+def _with_unseen_events(score: Score, y: Array, sizes: list[float]) -> Score:
+    """An arm with few events shows too little variance, which would pass for a clear benefit."""
+    if y.dtype.kind != "i":
+        return score
+    return replace(score, unseen=sum(UNSEEN_EVENTS / size**2 for size in sizes) ** 0.5)
 
 
 @dataclass(frozen=True)
@@ -37,9 +46,18 @@ class Comparison:
         ]
 
     @cached_property
+    def effective_sizes(self) -> list[float]:
+        return [effective_sample_size(w) if len(w) else 0 for _, w in self.arms]
+
+    @property
     def effective_size(self) -> float:
         """Of the smaller arm."""
-        return min(effective_sample_size(w) if len(w) else 0 for _, w in self.arms)
+        return min(self.effective_sizes)
+
+    @property
+    def allowance(self) -> float:
+        """The largest standardised difference that chance explains."""
+        return float(CHANCE * sum(1 / size for size in self.effective_sizes) ** 0.5)
 
     def lack_of_overlap(self) -> str:
         """Why no effect can be given, if so."""
@@ -58,8 +76,7 @@ class Comparison:
 
     def imbalance(self, values: Array) -> float:
         """The largest of `differences`, less what chance explains."""
-        error = sum(1 / effective_sample_size(weights) for _, weights in self.arms) ** 0.5
-        return float(np.nanmax(np.r_[np.abs(self.differences(values)) - CHANCE * error, 0]))
+        return float(np.nanmax(np.r_[np.abs(self.differences(values)) - self.allowance, 0]))
 
     def doubly_robust(self, y: Array, predicted: Array, switched: Array) -> Score:
         """Augmented inverse-probability weighting, with each arm's weights normalised."""
@@ -68,7 +85,7 @@ class Comparison:
             terms[rows] += (
                 sign * weights / weights.sum() * self.supported.sum() * (y - predicted)[rows]
             )
-        return Score.mean(terms[self.supported])
+        return _with_unseen_events(Score.mean(terms[self.supported]), y, self.effective_sizes)
 
 
 def contrast(given: Array, predicted: Array, switched: Array) -> Array:
@@ -78,7 +95,8 @@ def contrast(given: Array, predicted: Array, switched: Array) -> Array:
 
 def crude_difference(given: Array, y: Array) -> Score:
     share, on, off = given.mean(), y[given].mean(), y[~given].mean()
-    return Score(float(on - off), np.where(given, (y - on) / share, (off - y) / (1 - share)))
+    score = Score(float(on - off), np.where(given, (y - on) / share, (off - y) / (1 - share)))
+    return _with_unseen_events(score, y, [given.sum(), (~given).sum()])
 
 
 def reliance(given: Array, y: Array, predicted: Array, switched: Array) -> Score:

@@ -15,7 +15,7 @@ from omoptwin.studies.steps import Prepared, Trained
 from omoptwin.studies.treatments import checks, effects
 from omoptwin.studies.treatments.cases import Cases
 from omoptwin.studies.treatments.effects import Comparison
-from omoptwin.studies.treatments.table_one import record_table_one
+from omoptwin.studies.treatments.table_one import people_revealed, record_table_one
 from omoptwin.tables import Tables
 
 LINES_SHOWN = 12
@@ -49,7 +49,7 @@ def _record_balance(
     given, others = comparison.given, np.flatnonzero(lines.columns != name)
     before = standardised_differences(lines.values[given], lines.values[~given])
     after = comparison.differences(lines.values)
-    people = np.minimum(lines.among(given).people(), lines.among(~given).people())
+    people = people_revealed(lines, given)
     shown = others[np.argsort(-np.fmax(abs(before), abs(after))[others])[:LINES_SHOWN]]
     for model, values in (("as observed", before), ("weighted", after)):
         item = lines.labels[shown]
@@ -61,6 +61,13 @@ def _arm_people(given: Array, y: Array) -> int:
     """The smallest count that a comparison of the two arms reveals."""
     cells = np.bincount(2 * given + y if y.dtype.kind == "i" else given)
     return int(cells[cells > 0].min())
+
+
+def share_kept(kept: int, everyone: int) -> float:
+    """Rounded, or it would give away a small exclusion, but never up to its check's threshold."""
+    share, digits = kept / everyone, 1 if everyone < 2000 else 2
+    most = checks.COMPLETE.care - 0.1**digits if share < checks.COMPLETE.care else 1
+    return round(min(share, most), digits)
 
 
 def evaluate(
@@ -86,7 +93,7 @@ def evaluate(
     switched = {column.name: column.to_numpy() for column in history["switched"]}
     propensities = history["propensities"]["propensity"].to_numpy()
     reasons = dict.fromkeys(settings.treatments, "It is missing too often (max_missing).")
-    imbalances, gaps = [], []
+    imbalances, allowances, gaps = [], [], []
     for index, name in enumerate(cases.treatments):
         given = flags[name].to_numpy()
         comparison, people = Comparison(given, propensities[:, index]), _arm_people(given, y)
@@ -112,6 +119,7 @@ def evaluate(
         if imbalances[-1] > checks.MOST_IMBALANCE:
             reasons[name] = "Weighting does not make treated and untreated patients alike."
             continue
+        allowances.append(comparison.allowance)
         for model, other in switched.items():
             effect = comparison.doubly_robust(y, predicted[model], other[:, index])
             add_score(findings, "effect", model, effect, item=name)
@@ -133,8 +141,7 @@ def evaluate(
     if imbalances:
         findings.check(checks.BALANCE, max(imbalances))
     if gaps:
+        findings.check(checks.BALANCE_PRECISION, max(allowances))
         findings.check(checks.AGREEMENT, max(gaps))
-    everyone = prepared.context["everyone"].item()
-    # Rounded, or it would give away a small exclusion that the attrition table masks.
-    findings.check(checks.COMPLETE, round(len(y) / everyone, 1 if everyone < 2000 else 2))
+    findings.check(checks.COMPLETE, share_kept(len(y), prepared.context["everyone"].item()))
     return findings

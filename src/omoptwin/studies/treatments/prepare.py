@@ -14,7 +14,7 @@ from omoptwin.nn.columns import FEW_VALUES, level_keys
 from omoptwin.sources.table import numbers
 from omoptwin.studies.patients import KEY, id_table, read_patients, usable_features
 from omoptwin.studies.steps import Dataset, Prepared
-from omoptwin.studies.treatments.coding import NO, YES, banded, choices, keys_of, treated
+from omoptwin.studies.treatments.coding import NO, YES, banded, choices, keys_of, treated, unbanded
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +96,9 @@ def prepare(settings: Treatments, inputs: Mapping[str, Dataset], run: Run) -> Pr
     )
 
     given = {n: kind for n, kind in settings.types.items() if n not in settings.reference_ranges}
-    features, types = usable_features(rows.select(names), given, data.origin, flow)
+    values = [unbanded(name) for name in names if name in settings.reference_ranges]
+    kinds = {**given, **dict.fromkeys(values, "continuous")}
+    features, types = usable_features(rows.select(*names, *values), kinds, data.origin, flow)
     training = {
         "people": pl.DataFrame({"key": rows[KEY], "outcome": outcome}),
         "features": features,

@@ -170,7 +170,7 @@ def report(settings: Treatments, figures: Figures) -> Page:
         Section(
             "Balance",
             "The features that differ most between treated and untreated patients. Weighting "
-            "should bring each within about 0.1 of zero.",
+            "should bring each within about 0.1 of zero; in small groups, chance leaves more.",
             _balance(figures),
         ),
         Section(

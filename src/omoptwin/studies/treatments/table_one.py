@@ -23,12 +23,31 @@ def p_value(values: Array, is_share: bool, group: Array) -> float:
         return float(stats.ttest_ind(a, b, equal_var=False, nan_policy="omit").pvalue)
 
 
+def people_revealed(lines: Characteristics, group: Array) -> Array:
+    """For each line, the smallest count that its mean reveals in the group or in the rest.
+
+    One count serves both, as either mean follows from the other and that of everyone.
+    """
+    counts = []
+    for part in (lines.among(group), lines.among(~group)):
+        people = part.people()
+        # The mean of a dose that is nearly always zero tells of the few who had any.
+        for line in np.flatnonzero(~part.is_share):
+            values = part.values[:, line]
+            sizes = np.unique_counts(values[~np.isnan(values)]).counts
+            if len(sizes) > 1 and sizes.max() > 1:
+                people[line] = sizes.sum() - sizes.max()
+        counts.append(people)
+    least = np.min(counts, 0)
+    return np.asarray(np.where(least > 0, least, np.max(counts, 0)))
+
+
 def record_table_one(findings: Findings, lines: Characteristics, group: Array) -> None:
     """`group` marks the patients with the event, or with an outcome above the median."""
-    counts = []
+    people = people_revealed(lines, group)
     for subset, rows in (("with", group), ("without", ~group)):
         part = lines.among(rows)
-        (mean, variance), people = moments(part.values), part.people()
+        mean, variance = moments(part.values)
         known, share = (~np.isnan(part.values)).sum(0), lines.is_share
         spread = np.sqrt(variance * known / (known - 1).clip(1))
         whole = np.char.add(lines.columns, f" {subset}")
@@ -46,13 +65,12 @@ def record_table_one(findings: Findings, lines: Characteristics, group: Array) -
                 people=people[kept],
                 partition=whole[kept] if metric == "share" else "",
             )
-        counts.append(people)
     tests = [p_value(*line, group) for line in zip(lines.values.T, lines.is_share, strict=True)]
     findings.add(
         "p_value",
         "real",
         tests,
         item=lines.labels,
-        people=np.min(counts, 0),
+        people=people,
         partition=lines.columns,
     )

@@ -17,7 +17,7 @@ from omoptwin.nn.store import Model
 from omoptwin.sources.table import pick
 from omoptwin.studies.patients import ids_of
 from omoptwin.studies.treatments.cases import Outcome, seen_both_ways, switched
-from omoptwin.studies.treatments.coding import banded, treated
+from omoptwin.studies.treatments.coding import banded, treated, unbanded
 from omoptwin.studies.treatments.fitting import score_network
 from omoptwin.studies.twin import Request, Twin
 from omoptwin.tables import Tables
@@ -59,15 +59,17 @@ class TreatmentsTwin(Twin):
         return outcome.predictions(scores)[:, -1]
 
     def predict(self, input: pl.DataFrame) -> pl.DataFrame:
-        """A patient with an unknown treatment gets nulls."""
+        """A patient with an unknown treatment, or an unreadable feature, gets nulls."""
         about, ids = self.about, ids_of(input, self.about.id)
-        features = pick(input, [column.name for column in about.encoding.columns], ORIGIN)
+        sources = {unbanded(name): name for name in about.reference_ranges}
+        names = {sources.get(column.name, column.name): None for column in about.encoding.columns}
+        features = pick(input, list(names), ORIGIN)
         ranges = {n: ends for n, ends in about.reference_ranges.items() if n in features.columns}
-        x, unlike = about.encoding.read(banded(features, ranges, ORIGIN))
+        x, unlike, unreadable = about.encoding.read(banded(features, ranges, ORIGIN))
         columns = pick(input, about.treatments, ORIGIN)
         flags = pl.DataFrame([treated(one, about.untreated_values, ORIGIN) for one in columns])
         given = flags.cast(pl.Float32).to_numpy()
-        inputs, unknown = np.c_[x, np.nan_to_num(given)], np.isnan(given).any(1)
+        inputs, unknown = np.c_[x, np.nan_to_num(given)], np.isnan(given).any(1) | unreadable
         prediction = np.where(unknown, np.nan, self._expected(inputs))
 
         differences = {name: np.full(len(x), np.nan) for name in about.listed}
