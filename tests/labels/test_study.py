@@ -10,6 +10,10 @@ from scipy.stats import ks_2samp
 
 import omoptwin
 from omoptwin.errors import InputError
+from omoptwin.metrics.prediction import Score
+from omoptwin.report.masking import mask_figures
+from omoptwin.report.page import Figures
+from omoptwin.studies.labels.curves import over_draws
 from omoptwin.studies.labels.twin import LabelsTwin
 
 CLASSES = ["<severe>", "mild", "none"]
@@ -24,9 +28,10 @@ def test_unlabelled_patients_help_and_the_verdict_is_usable(sound):
     assert sound.figure("auc_difference", "network")["low"] > 0
     assert sound.figure("auc_difference")["low"] > 0
     assert judged(sound.found) == ("usable", set())
-    assert sound.figure("last_doubling")["low"] > 0
+    # One half-sample alone shows a clear gain here, and the other two show none.
+    assert sound.figure("last_doubling")["low"] < 0 < sound.figure("last_doubling")["value"]
     html = sound.html()
-    assert "More labels are likely to help" in html
+    assert "It is unclear whether more labels would help" in html
     assert "<severe>" not in html
 
 
@@ -116,6 +121,7 @@ def test_noise_for_labels_on_chosen_charts(study, charts):
     assert made.found["checks"].filter(check="Labelled like unlabelled")["outcome"][0] == "care"
     assert made.samples["predictions"].columns[2:4] == ["probability_0", "probability_1"]
     assert "Density gap (paper)" in made.html()
+    assert "only 10 of its 20,000 steps" in made.html()
 
 
 def test_the_smallest_study(study):
@@ -124,6 +130,10 @@ def test_the_smallest_study(study):
     assert made.samples["predictions"].sort("row")["prediction"].to_list() == ["p", "q"] * 25
     assert "Information" in judged(made.found)[1]
     assert "too few labels" in made.html()
+    twin = LabelsTwin(made.trained.model, made.trained.private)
+    scores = twin.predict(pl.DataFrame({"x": ["b", "c", None]}))
+    assert scores["prediction"][0] == "q"
+    assert scores[1:].rows() == [(None, None, None)] * 2
 
 
 def test_label_rates_go_as_far_as_the_labels(sound, monkeypatch):
@@ -137,3 +147,27 @@ def test_label_rates_go_as_far_as_the_labels(sound, monkeypatch):
     points = curves.label_rates(Population(Charts.of(training), Links.read(training["links"]), run))
     assert {point[2] for point in points} == {5}
     assert next(point[3] for point in points if point[1] == "default") > 0.8
+
+
+def test_without_an_id_the_order_of_equal_patients_tells_nothing_of_their_labels(study):
+    cells = np.random.default_rng(0).integers(0, 2, (600, 4))
+    rows = pl.DataFrame(cells, ["x0", "x1", "x2", "label"])
+    training = study(rows, id=None).prepared.training
+    ordered = training["features"].hstack(training["labels"])
+    like_the_last = ordered.select(pl.col("label").diff().over("x0", "x1", "x2") == 0)
+    assert like_the_last.mean().item() == pytest.approx(0.5, abs=0.07)
+
+
+def test_the_gain_allows_for_which_charts_were_drawn():
+    gain = over_draws([Score(value, np.zeros(50)) for value in (0.0, 0.1, 0.2)])
+    assert (gain.low, gain.high) == pytest.approx((0.1 - 0.196, 0.1 + 0.196), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("value", "advice"), [(0.1, "are likely"), (0.0, "are unlikely"), (-0.15, "It is unclear")]
+)
+def test_advice_follows_the_gain_but_not_a_clear_loss(sound, value, advice):
+    figures, gain = mask_figures(sound.found["figures"], 5), pl.col("metric") == "last_doubling"
+    planted = figures.filter(gain).with_columns(value=value, low=value - 0.005, high=value + 0.005)
+    changed = pl.concat([figures.filter(~gain), planted])
+    assert advice in sound.call("report", Figures(changed, {})).answer

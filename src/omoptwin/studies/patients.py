@@ -59,7 +59,8 @@ def _keyed_by_content(rows: pl.DataFrame, features: list[str]) -> pl.DataFrame:
     rows = rows.with_row_index(ROW, offset=1).sort(KEY, pl.exclude(KEY, ROW))
     texts = rows.select(pl.format("{} {}", KEY, pl.int_range(pl.len()).over(KEY))).to_series()
     keys = [blake2b(text.encode(), digest_size=8).hexdigest() for text in texts]
-    return rows.with_columns(pl.Series(KEY, keys))
+    # Equal patients were numbered in the order of their labels, which no tie may be broken by.
+    return rows.with_columns(pl.Series(KEY, keys)).sort(KEY)
 
 
 def read_patients(

@@ -1,5 +1,8 @@
 """How the models fare with fewer labels. Each set of labels holds the smaller ones."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 from scipy.special import softmax
@@ -9,6 +12,7 @@ from omoptwin.metrics.prediction import Score, auc
 from omoptwin.splits import position
 from omoptwin.studies.labels.comparators import COMPARATORS
 from omoptwin.studies.labels.models import Labelled, Population
+from omoptwin.studies.labels.plans import MANY_LABELS
 
 RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
 DRAWS = 3
@@ -45,24 +49,39 @@ def _point(metric: str, model: str, x: float, score: Score, y: Array) -> Point:
     return metric, model, x, score.value, *ends, np.bincount(y).min()
 
 
+def over_draws(gains: Sequence[Score]) -> Score:
+    """Their mean, with an interval that also allows for the luck of which charts were labelled.
+
+    The draws share their charts, so that their spread does not shrink with their number.
+    """
+    spread = np.std([gain.value for gain in gains], ddof=1)
+    return replace(Score.average(gains), unseen=float(spread))
+
+
 def learning_curve(population: Population, known: Labelled, held_out: Array) -> list[Point]:
     """`default` with a quarter and a half of the labels that gave `held_out`, and with those.
 
-    All three are scored on the same charts: those that the first two were not given.
+    All three are scored on the same charts: those that the first two were not given. The gain
+    from the last doubling is a mean over several such halves.
     """
-    y, place, used = known.y, _place(population, 0), 1 - 1 / (known.folds.max() + 1)
-    subsets = [first_of_each_class(y, place, used / part) for part in (4, 2)]
-    test = ~subsets[-1]
-    curve = {round(used * len(y)): held_out[test]}
-    for chosen in (chosen for chosen in subsets if _enough(y, chosen)):
-        model = population.fit_default(population.labelled(chosen, 3))[0]["default"].models[-1]
-        curve[int(chosen.sum())] = population.score(model, known.rows[test])
-    scores = {x: auc(y[test], softmax(curve[x], 1), known.folds[test]) for x in sorted(curve)}
-    points = [_point("learning_curve", "default", x, s, y[test]) for x, s in scores.items()]
-    if len(scores) > 1:
+    y, used, points, gains = known.y, 1 - 1 / (known.folds.max() + 1), [], []
+    labels = round(used * len(y))
+    for draw in range(DRAWS if len(y) < MANY_LABELS else 2):
+        place, parts = _place(population, draw), (2,) if draw else (4, 2)
+        subsets = [first_of_each_class(y, place, used / part) for part in parts]
+        test = ~subsets[-1]
+        curve = {labels: held_out[test]}
+        for chosen in (chosen for chosen in subsets if _enough(y, chosen)):
+            model = population.fit_default(population.labelled(chosen, 3))[0]["default"].models[-1]
+            curve[int(chosen.sum())] = population.score(model, known.rows[test])
+        scores = {x: auc(y[test], softmax(curve[x], 1), known.folds[test]) for x in sorted(curve)}
+        if not draw:
+            points = [_point("learning_curve", "default", x, s, y[test]) for x, s in scores.items()]
+        if len(scores) == 1:
+            return points
         *_, half, whole = scores.values()
-        points.append(_point("last_doubling", "default", max(scores), whole - half, y[test]))
-    return points
+        gains.append((whole - half).among(test))
+    return [*points, _point("last_doubling", "default", labels, over_draws(gains), y[test])]
 
 
 def _scores_at(population: Population, known: Labelled, query: Array) -> dict[str, Array]:

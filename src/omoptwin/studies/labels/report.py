@@ -1,5 +1,7 @@
 """The page of a `labels` study."""
 
+from dataclasses import replace
+
 import plotly.graph_objects as go
 import polars as pl
 
@@ -14,6 +16,8 @@ from omoptwin.report.prediction import (
 )
 
 SMALL_GAIN = 0.01
+FEWEST_TO_ADVISE = 25
+"""Charts of the rarest class."""
 LIMITS = [
     "The scores are measured on the labelled charts. They hold for the rest only if the labelled "
     "ones were chosen at random; charts picked from to_label.parquet are harder than most.",
@@ -27,9 +31,11 @@ LIMITS = [
 
 def _advice(figures: Figures) -> str:
     gain = figures.one("last_doubling")
-    if gain["value"] is None:
+    rarest = figures.rows("patients").select(pl.col("value").fill_null(0).min()).item()
+    if gain["value"] is None or gain["low"] is None or rarest < FEWEST_TO_ADVISE:
         return "There are too few labels to tell how much more of them would help."
-    if gain["high"] < SMALL_GAIN:
+    # A clear loss from more labels shows that the fits are erratic, not that the labels suffice.
+    if gain["high"] < SMALL_GAIN and gain["value"] > -SMALL_GAIN:
         advice = "More labels are unlikely to help much"
     elif gain["low"] > 0:
         advice = "More labels are likely to help"
@@ -108,8 +114,10 @@ def _gap_sections(figures: Figures) -> list[Section]:
         Section(
             f"Density gap ({model})",
             "The classifier's last layer as a t-SNE map, from the start of training (top) to its "
-            "end. Classes should move apart. The paper's generator aims at the gap between them; "
-            "ours imitates real rows. Compare maps within a line only. Grey cells are masked.",
+            "end. These are the charts that it learnt from, so classes move apart even if their "
+            "labels are noise: only the cross-validated scores are evidence. The paper's generator "
+            "aims at the gap between the classes; ours imitates real rows. Compare maps within a "
+            "line only. Grey cells are masked.",
             [charts.maps(rows, by="subset", columns=rows["subset"].n_unique() // 3 or 1)],
         )
         for (model,), rows in figures.rows("density_gap")
@@ -127,13 +135,22 @@ def report(settings: Labels, figures: Figures) -> Page:
     }
     curve = charts.lines(figures.rows("learning_curve"), "Labelled charts", "AUC")
     rates = worded(figures.rows("label_rate")).with_columns(low=pl.lit(None, pl.Float64))
+    scores, *others = prediction_sections(figures)
+    if steps := figures.facts.get("paper steps"):
+        note = (
+            f"At this effort, paper is trained for only {steps} steps, so its figures on this "
+            "page understate the published method. Use effort: full to judge it."
+        )
+        scores = replace(scores, blocks=[note, *scores.blocks])
     sections = [
-        *prediction_sections(figures),
+        scores,
+        *others,
         Section(
             "Would more labels help?",
             "The cross-validated model, and the same with a half and a quarter of its labels, on "
-            "the same charts. While the curve rises, label more: to_label.parquet ranks the "
-            "charts that the model doubts most, spread over the graph.",
+            "the same charts. The curve shows one draw of them; the last doubling is a mean over "
+            "several. To label more, see to_label.parquet: it ranks the charts that the model "
+            "doubts most, spread over the graph.",
             [
                 _advice(figures),
                 curve and curve.update_traces(mode="lines+markers", selector={"name": "default"}),
