@@ -18,6 +18,8 @@ Floats = NDArray[np.float64]
 KNOTS = 201
 MAX_LEVELS = 200
 FEW_VALUES = 10
+YES, NO = {"1", "yes", "y", "t"}, {"0", "no", "n", "f"}
+"""As `level_keys` spells them."""
 DTYPES = {"integer": pl.Int64, "float": pl.Float64, "boolean": pl.Boolean, "text": pl.String}
 
 

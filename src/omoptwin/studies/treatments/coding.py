@@ -5,10 +5,8 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 
 from omoptwin.errors import InputError, suggest
-from omoptwin.nn.columns import FEW_VALUES, level_keys
+from omoptwin.nn.columns import FEW_VALUES, NO, YES, level_keys
 from omoptwin.sources.table import numbers
-
-YES, NO = {"1", "yes", "y", "t"}, {"0", "no", "n", "f"}
 
 
 def keys_of(values: Sequence[str]) -> set[str]:

@@ -10,11 +10,11 @@ from omoptwin.config.base import Run
 from omoptwin.config.treatments import Treatments
 from omoptwin.errors import InputError, suggest
 from omoptwin.learners.encoding import Encoding
-from omoptwin.nn.columns import FEW_VALUES, level_keys
+from omoptwin.nn.columns import FEW_VALUES, NO, YES, level_keys
 from omoptwin.sources.table import numbers
 from omoptwin.studies.patients import KEY, id_table, read_patients, usable_features
 from omoptwin.studies.steps import Dataset, Prepared
-from omoptwin.studies.treatments.coding import NO, YES, banded, choices, keys_of, treated, unbanded
+from omoptwin.studies.treatments.coding import banded, choices, keys_of, treated, unbanded
 
 log = logging.getLogger(__name__)
 

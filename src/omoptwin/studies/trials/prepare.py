@@ -9,7 +9,7 @@ from omoptwin.config.trials import Trials
 from omoptwin.errors import InputError, suggest
 from omoptwin.metrics.associations import spearman
 from omoptwin.metrics.balance import characteristics, standardised_differences
-from omoptwin.nn.columns import FEW_VALUES, Categorical, Column, fit_columns, level_keys
+from omoptwin.nn.columns import FEW_VALUES, NO, YES, Categorical, Column, fit_columns, level_keys
 from omoptwin.sources.stored import match
 from omoptwin.sources.table import numbers, pick
 from omoptwin.studies.steps import Dataset, Prepared
@@ -22,7 +22,6 @@ MIN_PATIENTS, MAX_PATIENTS, MAX_TARGET = 50, 200_000, 2_000_000
 MAX_TWIN_ROWS = 25_000_000
 MIN_ARM, MAX_ARMS, MIN_EVENTS, MIN_TARGET = 10, 10, 10, 20
 MIN_ARM_EVENTS, UNKNOWN_SHARE = 3, 0.02
-YES, NO = {"1", "yes", "y", "t"}, {"0", "no", "n", "f"}
 
 
 def prepare(settings: Trials, inputs: dict[str, Dataset], run: Run) -> Prepared:
