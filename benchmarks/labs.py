@@ -203,14 +203,14 @@ def drugs(paper, seeds):
     )
 
 
-def textbook(values, steps, norm):
+def textbook(values, steps, width, batch, norm):
     """One WGAN-LP as tutorials write it: a DataLoader, torch.optim and a double backward."""
 
     def network(inputs, outputs, norm):
         layers = []
-        for size in (inputs, 64, 64):
-            layers += [nn.Linear(size, 64), *([nn.LayerNorm(64)] if norm else []), nn.ReLU()]
-        return nn.Sequential(*layers, nn.Linear(64, outputs))
+        for size in (inputs, width, width):
+            layers += [nn.Linear(size, width), *([nn.LayerNorm(width)] if norm else []), nn.ReLU()]
+        return nn.Sequential(*layers, nn.Linear(width, outputs))
 
     def descend(optimiser, loss):
         optimiser.zero_grad()
@@ -220,17 +220,17 @@ def textbook(values, steps, norm):
     maker, critic = network(32, 10, False), network(10, 1, norm)
     for_maker, for_critic = (torch.optim.RMSprop(n.parameters(), 1e-4) for n in (maker, critic))
     data = torch.utils.data.TensorDataset(torch.tensor(values).float())
-    loader, done = torch.utils.data.DataLoader(data, 128, shuffle=True, drop_last=True), 0
+    loader, done = torch.utils.data.DataLoader(data, batch, shuffle=True, drop_last=True), 0
     while done < steps * CRITIC_STEPS:
         for (real,) in loader:
             with torch.no_grad():
-                fake = maker(torch.randn(128, 32))
-            between = fake.lerp(real, torch.rand(128, 1)).requires_grad_()
+                fake = maker(torch.randn(batch, 32))
+            between = fake.lerp(real, torch.rand(batch, 1)).requires_grad_()
             (slope,) = torch.autograd.grad(critic(between).sum(), between, create_graph=True)
             penalty = (slope.norm(dim=1) - 1).relu().square().mean()
             descend(for_critic, critic(fake).mean() - critic(real).mean() + 10 * penalty)
             if (done := done + 1) % CRITIC_STEPS == 0:
-                descend(for_maker, -critic(maker(torch.randn(128, 32))).mean())
+                descend(for_maker, -critic(maker(torch.randn(batch, 32))).mean())
 
 
 def fastest(function, *arguments):
@@ -246,16 +246,16 @@ def speed(paper, seeds):
     values, rows = np.random.default_rng(0).normal(size=(2560, 10)), []
     cohort = Cohort(values, np.zeros((2560, 0), np.float32), np.arange(2560) < 200)
 
-    def stacked(norm):
-        shape, scale = Architecture(64, 32, norm), Standardised.fit(values)
+    def stacked(width, batch, norm):
+        shape, scale = Architecture(width, 32, norm), Standardised.fit(values)
         trainer = Trainer([cohort] * 10, [Candidate()] * 10, shape, scale, generator(0))
-        trainer.fit(Schedule(0, 60, 128, 1))
+        trainer.fit(Schedule(0, 60, batch, 1))
 
-    for norm in (False, True):
-        ours, theirs = fastest(stacked, norm) / 10, fastest(textbook, values, 60, norm)
+    for size in ((32, 64, False), (64, 128, False), (64, 128, True)):
+        ours, theirs = fastest(stacked, *size) / 10, fastest(textbook, values, 60, *size)
         row = {"Stacked, s per model": ours, "Textbook, s": theirs, "Ratio": theirs / ours}
-        rows.append({"Layer normalisation": "yes (paper)" if norm else "no (default)", **row})
-    show("Ten stacked models of width 64, 60 generator steps (target: ratio 4)", rows)
+        rows.append({"Width, batch, layer normalisation": str(size), **row})
+    show("Ten stacked models, 60 generator steps (target: ratio 4)", rows)
 
     run, rows = Run(effort="quick", device="cpu"), []
     training = demo(run).training

@@ -18,7 +18,10 @@ SITES = {
     "gibleed": (("observation_period", 5343), "no row with a number"),
     "mimic_iv_demo": (("drug_era", 7931), "no table measurement in the folder"),
     "mimic_iv_demo_measurement": ("drug_exposure", "no table visit_occurrence in the folder"),
-    "omop_lite_100": (("drug_exposure", 495), "no rows for concept 3000483"),
+    "omop_lite_100": (
+        "2% .* reach an RxNorm ingredient.*vocabulary_path",
+        "no rows for concept 3000483",
+    ),
     "synthea27nj": ("concept_ancestor.*vocabulary_path", ("measurement", 241)),
 }
 

@@ -80,14 +80,17 @@ def merge_eras(exposures: pl.DataFrame, members: pl.DataFrame, window: int) -> p
     )
     if packed.is_empty():
         return pl.DataFrame(schema=ERA)
-    starts, ends = (
-        np.sort((packed[name] + packed["concept"]).to_numpy()) for name in ("start", "end")
+    starts, ends = in_parallel(
+        lambda name: np.sort((packed[name] + packed["concept"]).to_numpy()), ["start", "end"]
     )
 
     pause = starts[1:] - ends[:-1]
     last = np.append(np.flatnonzero(pause > window), len(starts) - 1)
     first = np.append(0, last[:-1] + 1)
-    free_days = np.append(0, np.clip(pause - 1, 0, window).cumsum())
+    # In place, as fresh memory costs more than the arithmetic does.
+    pause -= 1
+    free_days = np.zeros(len(starts), np.int64)
+    pause.clip(0, window, out=pause).cumsum(out=free_days[1:])
     starts, ends = starts[first], ends[last]
     day = (1 << day_bits) - 1
     columns = [

@@ -21,6 +21,7 @@ import pyarrow.parquet as pq
 from omoptwin.splits import folds
 from omoptwin.tables import Tables
 
+S = TypeVar("S")
 T = TypeVar("T")
 
 BUCKETS = 1024
@@ -107,13 +108,13 @@ def bucket_groups(rows: int, part: int = 0, parts: int = 1) -> list[range]:
     return [range(start, end) for start, end in pairwise(edges)]
 
 
-def in_parallel(work: Callable[[range], T], ranges: Iterable[range]) -> Iterator[T]:
-    """The work's results in order, a few groups at a time: numpy and pyarrow use one core each."""
+def in_parallel(work: Callable[[S], T], parts: Iterable[S]) -> Iterator[T]:
+    """The work's results in order, a few parts at a time: numpy and pyarrow use one core each."""
     workers = min(pl.thread_pool_size(), MOST_WORKERS)
     with ThreadPoolExecutor(workers) as pool:
         running: deque[Future[T]] = deque()
-        for buckets in ranges:
-            running.append(pool.submit(work, buckets))
+        for part in parts:
+            running.append(pool.submit(work, part))
             if len(running) > workers:
                 yield running.popleft().result()
         while running:

@@ -1,10 +1,12 @@
 """`simulate` for a trained `labs` study."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
+import torch
 
 from omoptwin.errors import InputError, suggest
 from omoptwin.nn.training import generator
@@ -16,7 +18,7 @@ from omoptwin.studies.twin import Request, Twin
 log = logging.getLogger(__name__)
 
 USUAL_N = 1000
-BATCH = 250_000
+BATCH = 32_768
 MOST_AGE = 120
 SWITCH = {"1": 1, "yes": 1, "true": 1, "0": 0, "no": 0, "false": 0}
 SEXES = {"female": 1, "f": 1, "male": 0, "m": 0}
@@ -54,6 +56,17 @@ def _further(given: Mapping[str, str | float], conditions: Conditions) -> dict[s
     return values
 
 
+def _side_by_side(batch: Callable[[int], pl.DataFrame], starts: range) -> Iterator[pl.DataFrame]:
+    """A batch per core, in order. The operations are too small for torch to share out itself."""
+    cores = torch.get_num_threads()
+    try:
+        with ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            for first in range(0, len(starts), 4 * cores):
+                yield from pool.map(batch, starts[first : first + 4 * cores])
+    finally:
+        torch.set_num_threads(cores)
+
+
 class LabTwin(Twin):
     OPTIONS = frozenset({"n", "drugs", "given"})
 
@@ -84,6 +97,10 @@ class LabTwin(Twin):
     def draw(self, request: Request, seed: int) -> Iterator[pl.DataFrame]:
         model = SeriesModel.load(self.model)
         mix, n = self._mix(request, model.conditions), request.n or USUAL_N
-        rng, picks = generator(seed), np.random.default_rng(seed)
-        sizes = (min(BATCH, n - start) for start in range(0, n, BATCH))
-        return (model.simulate(mix, picks.integers(mix.height, size=size), rng) for size in sizes)
+
+        def batch(start: int) -> pl.DataFrame:
+            picks = np.random.default_rng([seed, start])
+            rows = picks.integers(mix.height, size=min(BATCH, n - start))
+            return model.simulate(mix, rows, generator(int(picks.integers(2**32))))
+
+        return _side_by_side(batch, range(0, n, BATCH))
