@@ -15,11 +15,11 @@ series_settings = lambda name: dump(PROJECT.studies[name], include=set(Series.mo
 series_parts = lambda name: [f"results/work/series/{name}.{part}" for part in PARTS] * from_cdm(name)
 
 ADDED["labs"] = lambda name: {
-    "extracts": [f"results/work/lab/{name}"] * from_cdm(name) + [DRUGS] * with_drugs(name),
+    "extracts": [f"results/work/lab/{name}", SURVEY] * from_cdm(name) + [DRUGS] * with_drugs(name),
     "built": ERAS * with_drugs(name) + series_parts(name),
     "tables": expand([*WIDE, *FINE], study=name),
-    "findings": [f"results/work/findings/{name}.{experiment}" for experiment in EXPERIMENTS]
-    + [SURVEY] * from_cdm(name),
+    "findings": [f"results/work/findings/{name}.{experiment}" for experiment in EXPERIMENTS],
+    "shown": stamped(SURVEY) * from_cdm(name),
 }
 
 
@@ -49,6 +49,7 @@ rule survey_labs:
         FROM_DEMO,
     output:
         directory(SURVEY),
+        f"{SURVEY}.sha",
     params:
         spec=lambda w: source_spec("survey_labs", SURVEY_TABLES),
     resources:

@@ -8,6 +8,7 @@ rule write_report:
         PREPARED,
         "results/work/findings/{study}",
         lambda w: added(w.study, "findings"),
+        lambda w: added(w.study, "shown"),
     output:
         report("results/reports/{study}.html", caption="../workflow/study.rst", category="Studies"),
         "results/reports/{study}.parquet",

@@ -38,9 +38,10 @@ SETTINGS = {
     },
 }
 IS_GLUCOSE = pl.col("measurement_concept_id") == 3004501
-# The survey counts every lab, so it and the page that shows it follow any measurement.
 EXTRACTION = {"extract_drugs", "extract_lab:glucose", "extract_cohort", "survey_labs"}
+# The survey counts every lab, so the page that shows it may follow any measurement.
 SURVEY_PAGE = {"write_report:glucose", "index"}
+REBUILDING = {"build_eras", "publish_eras", "build_series:glucose", "prepare_labs:glucose"}
 
 
 def of(study, *rules):
@@ -147,7 +148,7 @@ def case(name, change, *, at_most=None, only=None, trains=()):
 def in_every_store():
     return [
         case("no change", lambda site: None, at_most=set()),
-        case("exported again", Site.export, at_most=EXTRACTION | SURVEY_PAGE),
+        case("exported again", Site.export, at_most=EXTRACTION),
         case("an unused lab", Site.add_unused_lab, at_most=EXTRACTION | SURVEY_PAGE),
         case("one glucose value", Site.correct_one_glucose, only="glucose", trains=["glucose"]),
     ]
@@ -177,9 +178,9 @@ CASES = [
         only="trial",
         trains=["trial"],
     ),
-    case("moved to DuckDB", lambda s: s.move_to("duckdb"), only="glucose"),
+    case("moved to DuckDB", lambda s: s.move_to("duckdb"), at_most=EXTRACTION | REBUILDING),
     *in_every_store(),
-    case("moved to PostgreSQL", lambda s: s.move_to("postgres"), only="glucose"),
+    case("moved to PostgreSQL", lambda s: s.move_to("postgres"), at_most=EXTRACTION | REBUILDING),
     *in_every_store(),
 ]
 

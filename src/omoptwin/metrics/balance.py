@@ -24,7 +24,14 @@ class Characteristics(NamedTuple):
         """The smallest count that each line's mean reveals, for masking."""
         known, ones = (~np.isnan(self.values)).sum(0), (self.values == 1).sum(0)
         lesser = np.where(ones % known.clip(1) == 0, known, np.minimum(ones, known - ones))
-        return np.asarray(np.where(self.is_share, lesser, known))
+        people = np.asarray(np.where(self.is_share, lesser, known))
+        # The mean of a dose that is nearly always zero tells of the few who had any.
+        for line in np.flatnonzero(~self.is_share):
+            values = self.values[:, line]
+            sizes = np.unique_counts(values[~np.isnan(values)]).counts
+            if len(sizes) > 1 and sizes.max() > 1:
+                people[line] = sizes.sum() - sizes.max()
+        return people
 
     def among(self, rows: Array) -> "Characteristics":
         return self._replace(values=self.values[rows])

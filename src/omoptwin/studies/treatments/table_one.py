@@ -28,16 +28,7 @@ def people_revealed(lines: Characteristics, group: Array) -> Array:
 
     One count serves both, as either mean follows from the other and that of everyone.
     """
-    counts = []
-    for part in (lines.among(group), lines.among(~group)):
-        people = part.people()
-        # The mean of a dose that is nearly always zero tells of the few who had any.
-        for line in np.flatnonzero(~part.is_share):
-            values = part.values[:, line]
-            sizes = np.unique_counts(values[~np.isnan(values)]).counts
-            if len(sizes) > 1 and sizes.max() > 1:
-                people[line] = sizes.sum() - sizes.max()
-        counts.append(people)
+    counts = [lines.among(rows).people() for rows in (group, ~group)]
     least = np.min(counts, 0)
     return np.asarray(np.where(least > 0, least, np.max(counts, 0)))
 
