@@ -32,7 +32,7 @@ CHECKS = pl.Schema(
 
 @dataclass(frozen=True)
 class Rule:
-    """A check, with thresholds that are fixed before any model is trained."""
+    """A check. Its thresholds are set beforehand, and never moved to suit a result."""
 
     name: str
     care: float
