@@ -74,9 +74,7 @@ def _ranking(findings: Findings, context: Tables, conditions: Conditions) -> Non
 
 def _search(findings: Findings, settings: Labs, training: Tables) -> None:
     fine = training["fine"]
-    wide = training["wide"].sort("likelihood_loss")
-    findings.facts["candidates"] = f"{wide.height:,}"
-    findings.add("search_frechet", "default", wide["frechet"], x=wide["likelihood_loss"])
+    findings.facts["candidates"] = f"{training['wide'].height:,}"
     chosen = ranked(fine.filter(penalty=settings.penalty))[0]
     for candidate in ranked(fine):
         runs = fine.filter(**vars(candidate))
