@@ -129,7 +129,7 @@ rule publish_cohort:
     output:
         "results/cohorts/{cohort}.parquet",
     params:
-        spec=lambda w: spec("publish", copies=[("cohort", "rows.parquet")]),
+        spec=lambda w: spec("publish", stage="cohort", file="rows.parquet"),
     log:
         "results/logs/publish_cohort.{cohort}.log",
     conda:

@@ -38,7 +38,7 @@ use rule publish_model as publish_graph with:
     output:
         "results/studies/{study}/graph.parquet",
     params:
-        spec=lambda w: spec("publish", copies=[("tables", "graph.parquet")]),
+        spec=lambda w: spec("publish", stage="tables", file="graph.parquet"),
     log:
         "results/logs/{study}/publish_graph.log",
 
@@ -51,6 +51,6 @@ use rule publish_model as publish_scored with:
     output:
         "results/studies/{study}/{scored}.parquet",
     params:
-        spec=lambda w: spec("publish", copies=[("samples", f"{w.scored}.parquet")]),
+        spec=lambda w: spec("publish", stage="samples", file=f"{w.scored}.parquet"),
     log:
         "results/logs/{study}/publish_{scored}.log",

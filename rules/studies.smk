@@ -139,11 +139,12 @@ localrules:
 rule publish_model:
     input:
         TRAINED,
+        lambda w: f"results/work/findings/{w.study}" if PROJECT.studies[w.study].GENERATES else [],
     output:
         directory("results/studies/{study}/model"),
         directory("results/studies/{study}/private"),
     params:
-        spec=lambda w: spec("publish", copies=[("trained", "model"), ("trained", "private")]),
+        spec=lambda w: spec("publish_model"),
     log:
         "results/logs/{study}/publish_model.log",
     conda:
@@ -155,10 +156,12 @@ rule publish_model:
 use rule publish_model as publish_samples with:
     input:
         "results/work/samples/{study}",
+        "results/work/findings/{study}",
     output:
         "results/studies/{study}/synthetic.parquet",
+        directory("results/studies/{study}/withheld"),
     params:
-        spec=lambda w: spec("publish", copies=[("samples", "synthetic.parquet")]),
+        spec=lambda w: spec("publish_samples"),
     log:
         "results/logs/{study}/publish_samples.log",
 
@@ -171,6 +174,6 @@ use rule publish_model as publish_table with:
     output:
         "results/studies/{study}/{table}.parquet",
     params:
-        spec=lambda w: spec("publish", copies=[("context", f"published/{w.table}.parquet")]),
+        spec=lambda w: spec("publish", stage="context", file=f"published/{w.table}.parquet"),
     log:
         "results/logs/{study}/publish_{table}.log",

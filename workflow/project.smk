@@ -1,6 +1,6 @@
 """The project's settings, and the functions that give each rule its spec and its inputs.
 
-docs/reruns.md explains the pattern. In short: a job's spec holds its own settings, a hash of its
+docs/running.md explains the pattern. In short: a job's spec holds its own settings, a hash of its
 code and a fingerprint of what it reads from outside; `.sha` files cut off reruns where a job's
 tables came out the same.
 """
@@ -21,6 +21,7 @@ from omoptwin.jobs.places import FINGERPRINTS, PACKAGE
 from omoptwin.jobs.setup import claim_folder
 from omoptwin.sources.cdm import open_cdm
 from omoptwin.sources.locate import DEMO_DATABASE, locate
+from omoptwin.studies.withheld import MARK
 
 JOB = (
     f"PYTHONPATH={PACKAGE} exec python -P -m omoptwin.jobs "
@@ -200,7 +201,7 @@ def prepared_targets(name, wildcards):
 
 def study_targets(name, wildcards):
     study = PROJECT.studies[name]
-    drawn = [f"results/work/samples/{name}", f"results/studies/{name}/synthetic.parquet"]
+    drawn = [f"results/work/samples/{name}", *multiext(f"results/studies/{name}/", "synthetic.parquet", "withheld")]
     return [
         *prepared_targets(name, wildcards),
         *(file for layer in ("tables", "findings", "results") for file in added(name, layer)),
@@ -237,6 +238,9 @@ def project_targets(wildcards):
 
 
 def announce_reports():
+    for name in PROJECT.studies:
+        if (mark := Path(f"results/studies/{name}/withheld", MARK)).exists():
+            print(f"\nStudy '{name}': {mark.read_text()}They are in {mark.parent}.")
     index = Path("results/reports/index.html")
     if index.exists() and "check" not in workflow.dag_settings.targets:
         print(f"\nReports: {index.resolve()}")

@@ -1,5 +1,6 @@
 """The `omoptwin` command. Each command imports what it needs, so that `--help` is instant."""
 
+import gc
 import logging
 import os
 import sys
@@ -118,3 +119,6 @@ def main() -> None:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"Error: {error}")
+    finally:
+        # A last search of torch's objects for garbage would take longer than a small prediction.
+        gc.freeze()

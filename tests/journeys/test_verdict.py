@@ -11,7 +11,6 @@ from omoptwin.report.page import Figures
 from omoptwin.report.render import render_patients, render_report
 from omoptwin.studies.journeys import monitoring, pages
 from omoptwin.studies.journeys.evaluate import evaluate
-from omoptwin.studies.journeys.realism import paired_auc
 from omoptwin.studies.journeys.report import report
 from omoptwin.studies.journeys.scoring import Scoring
 
@@ -42,7 +41,7 @@ def honest(kit, fitted, independent):
 
 def test_an_independent_real_sample_is_usable(honest):
     assert verdict(honest["checks"]) == "usable"
-    assert honest["checks"].height == 15
+    assert honest["checks"].height == 18
 
 
 def test_shuffled_columns_are_not(fitted, independent):
@@ -65,7 +64,12 @@ def test_ignored_conditions_are_not(kit, fitted, independent):
 def test_copied_patients_are_not_even_when_jittered(fitted, independent):
     copies = fitted.rows.with_columns(pl.col("age") + (pl.col("id") // 2**45 % 2) * 0.1)
     found = findings(fitted, default_twins=independent, synthetic=copies)
-    assert failed(found) == {"Exact copies", "Very near copies", "Near copies"}
+    assert failed(found) == {
+        "Exact copies",
+        "Very near copies",
+        "Near copies",
+        "Neighbour-distance ratio",
+    }
 
 
 def test_wrong_risks_and_narrow_bands_are_not(fitted):
@@ -202,11 +206,3 @@ def test_risks_that_all_but_ignore_the_patient_are_not_usable(fitted, kept, chec
     own = risks["endings"].to_numpy()
     flat = risks.with_columns(endings=kept * own + (1 - kept) * own.mean(0))
     assert failed(risk_findings(fitted, fitted.samples() | {"default-risks": flat})) == {check}
-
-
-def test_a_twin_that_resembles_its_patient_does_not_push_detection_below_chance():
-    patient, real, twin = np.random.default_rng(0).normal(size=(3, 200, 4))
-    assert paired_auc(patient + real / 20, patient + twin / 20, 0).value == pytest.approx(
-        0.5, abs=0.04
-    )
-    assert paired_auc(real, twin + 1, 0).value == pytest.approx(0.92, abs=0.06)

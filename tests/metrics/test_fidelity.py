@@ -51,3 +51,10 @@ def test_the_copula_keeps_a_difference_by_a_binary_column():
     real = np.column_stack([z[:, 0], z[:, 1] > 1, np.ones(5000)])
     means = [rows[rows[:, 1] == 1, 0].mean() for rows in (real, gaussian_copula(real, 50_000, rng))]
     assert means[1] == pytest.approx(means[0], rel=0.04)
+
+
+def test_a_patient_and_their_twin_do_not_mislead_the_classifier():
+    patient, real, twin = np.random.default_rng(0).normal(size=(3, 400, 4))
+    alike = detection_auc(patient + real / 20, patient + twin / 20, 0, paired=True)
+    assert alike.value == pytest.approx(0.5, abs=0.05)
+    assert detection_auc(real, twin + 1, 0, paired=True).value == pytest.approx(0.92, abs=0.06)

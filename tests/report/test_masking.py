@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omoptwin.attrition import Attrition
+from omoptwin.nn.columns import Categorical
+from omoptwin.report.categories import record_categories
 from omoptwin.report.findings import Findings, Rule, verdict
-from omoptwin.report.masking import mask_attrition, mask_figures
+from omoptwin.report.masking import mask_attrition, mask_categories, mask_figures
 
 MINIMUM = 5
 
@@ -53,3 +55,16 @@ def test_a_masked_figure_loses_its_interval_too():
     masked = mask_figures(findings.tables()["figures"], MINIMUM)
     assert masked.select("value", "low", "high").rows() == [(None, None, None), (2, 0, 3)]
     assert "people" not in masked.columns and masked.schema["masked"] == pl.Boolean
+
+
+def test_a_category_of_few_people_loses_its_name():
+    rows = pl.DataFrame({"id": [1] * 9 + [2, 3, 4, 5, 6], "job": ["pilot"] * 9 + ["cook"] * 5})
+    findings = Findings()
+    record_categories(findings, [Categorical.fit(rows["job"])], rows, "id")
+    findings.add("share", "real", 0, item=["job: cook", "job: pilot", "pilot"])
+    findings.add("share", "real", 0, subset="job", item=["cook", "pilot"])
+    found = findings.tables()
+    assert mask_categories(found["figures"], found["categories"], MINIMUM)["item"].to_list() == [
+        *("job: cook", "job: rare category 1", "pilot", "cook", "rare category 1")
+    ]
+    assert mask_categories(found["figures"], found["categories"], 1).equals(found["figures"])

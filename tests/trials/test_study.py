@@ -202,7 +202,10 @@ def test_awkward_columns_and_a_tiny_target(kit):
     done = kit.study(trial, target, covariates=covariates, horizon=1.5, twins=2)
     twins = done.samples["synthetic"]
     assert twins["days"].is_in([0.0, 0.5, 1.0, 1.5]).mean() > 0.95 and set(twins["same"]) == {1}
-    assert verdict(done.findings()["checks"]) != "do not use"
+    # A site with two patients does tell that they took part.
+    assert done.findings()["checks"].filter(outcome="fail")["check"].to_list() == [
+        "Membership inference"
+    ]
 
 
 def test_a_small_cell_cannot_be_found_from_the_other_arm(kit):
@@ -234,7 +237,7 @@ def test_a_horizon_beyond_follow_up_is_owned_up_to(survival):
 def test_the_page_shows_every_part_and_no_patients_time(survival):
     answer, shown = page(survival, survival.tables)
     assert "within the trial's range, the twin gives a hazard ratio" in answer
-    assert {"Table 1", "Overlap", "Kaplan-Meier curves", "The graph", "Copy audit"} <= set(shown)
+    assert {"Table 1", "Overlap", "Kaplan-Meier curves", "The graph", "Privacy audit"} <= set(shown)
     curves = survival.tables["figures"].filter(metric="survival")
     assert (curves["x"] % 50 == 0).all()
 

@@ -2,11 +2,14 @@
 
 import argparse
 import fcntl
+import gc
 import json
 import logging
 import os
+import resource
 import shutil
 import sys
+import time
 from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
@@ -16,7 +19,7 @@ from omoptwin.jobs.job import Job
 from omoptwin.jobs.logs import record_failure, start_log
 from omoptwin.jobs.places import CHECKPOINTS, OWN
 
-SNAKEMAKE = os.getppid()
+SNAKEMAKE, START = os.getppid(), time.monotonic()
 
 
 def _remove(path: Path) -> None:
@@ -85,9 +88,15 @@ def main() -> int:
         cause = f"{type(error).__name__}: {error}\nThe details are in {arguments.log}."
         record_failure(arguments.log, arguments.spec, cause)
     else:
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+        log = logging.getLogger("omoptwin.jobs")
+        log.info("The job took %.2f s and %d MB", time.monotonic() - START, peak)
         return 0
     return 1
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    status = main()
+    # A last search of torch's and scikit-learn's objects for garbage would take a second.
+    gc.freeze()
+    sys.exit(status)

@@ -1,6 +1,8 @@
 """What a job is given."""
 
 import json
+import logging
+import time
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -50,4 +52,7 @@ class Job:
     def step(self, *arguments: Any) -> Any:
         """Calls the function of the study's package that the rule names."""
         module, _, function = self.spec["step"].partition(":")
-        return getattr(import_module(module), function)(*arguments)
+        step, start = getattr(import_module(module), function), time.monotonic()
+        result = step(*arguments)
+        logging.getLogger(__name__).info("The step took %.2f s", time.monotonic() - start)
+        return result

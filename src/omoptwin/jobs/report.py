@@ -7,7 +7,7 @@ import polars as pl
 from omoptwin.jobs.job import Job
 from omoptwin.jobs.stages import gathered
 from omoptwin.report.findings import verdict
-from omoptwin.report.masking import mask_attrition, mask_checks, mask_figures
+from omoptwin.report.masking import mask_attrition, mask_categories, mask_checks, mask_figures
 from omoptwin.report.page import Figures
 from omoptwin.report.provenance import provenance
 from omoptwin.report.render import render_report
@@ -17,7 +17,8 @@ def main(job: Job) -> None:
     html, figures_file, checks_file, summary = job.outputs
     minimum, found = job.spec["min_cell_count"], gathered(job, "findings", "survey")
     attrition = pl.read_parquet(job.input("context") / "attrition.parquet", glob=False)
-    masked = [mask_figures(found["figures"], minimum), mask_attrition(attrition, minimum)]
+    renamed = mask_categories(found["figures"], found["categories"], minimum)
+    masked = [mask_figures(renamed, minimum), mask_attrition(attrition, minimum)]
     figures = Figures(pl.concat(masked, how="diagonal"), dict(found["facts"].rows()))
     checks = mask_checks(found["checks"], minimum)
 
@@ -26,6 +27,6 @@ def main(job: Job) -> None:
     origin = provenance(job.study, job.run, minimum, stamps)
     html.write_text(render_report(job.spec["title"], page, figures, checks, origin), "utf-8")
     figures.frame.write_parquet(figures_file)
-    checks.write_parquet(checks_file)
+    checks.drop("privacy").write_parquet(checks_file)
     outline = {"question": page.question, "answer": page.answer, "verdict": verdict(checks)}
     summary.write_text(json.dumps({"name": job.spec["title"], **outline}))

@@ -49,13 +49,14 @@ def regression(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:
     return path
 
 
-def forest(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:
+def forest(x: Array, y: Array, size: int, seed: int, tried: int = 0) -> list[Tensors]:
+    """`tried` is the number of columns that a split may choose from, if not the usual one."""
     outputs = stored.outputs(y)
     kind = ensemble.RandomForestRegressor if outputs == 1 else ensemble.RandomForestClassifier
     fitted = kind(
         size,
         min_samples_leaf=max(SMALLEST_LEAF, len(y) // 700),
-        max_features=0.33 if outputs == 1 else "sqrt",
+        max_features=tried or (0.33 if outputs == 1 else "sqrt"),
         random_state=seed,
     ).fit(x, y)
     members = [
@@ -65,6 +66,11 @@ def forest(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:
     ]
     # A little is added to each class, so that a unanimous forest is not infinitely sure.
     return [stored.trees(members, np.full(outputs, 0.005 * (outputs > 1)), log=outputs > 1)]
+
+
+def wide_forest(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:
+    """Where many columns tell a little each, the usual forest's trees all take the same few."""
+    return forest(x, y, 2 * size, seed, tried=round(x.shape[1] ** 0.25))
 
 
 def boosting(x: Array, y: Array, size: int, seed: int) -> list[Tensors]:

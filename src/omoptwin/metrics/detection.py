@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from omoptwin.metrics.fidelity import Array, subsample
+from omoptwin.metrics.fidelity import Array
+from omoptwin.metrics.prediction import binary_auc
 
 MOST_ROWS = 3000
 FOLDS = 5
@@ -21,26 +21,30 @@ class Auc(NamedTuple):
 
 
 def detection_auc(
-    real: Array, synthetic: Array, seed: int, classifier: BaseEstimator | None = None
+    real: Array,
+    synthetic: Array,
+    seed: int,
+    classifier: BaseEstimator | None = None,
+    *,
+    paired: bool = False,
 ) -> Auc:
     """Cross-validated AUC on equally many rows of each: 0.5 when they cannot be told apart.
 
-    The classifier is boosted trees unless another is given. The 95% interval uses Hanley and
-    McNeil's (1982) standard error.
+    The classifier is boosted trees unless another is given. With `paired`, row i of each is the
+    same patient, and the two share a fold: apart, each would teach the wrong label for the other.
     """
     rng = np.random.default_rng(seed)
     n = min(len(real), len(synthetic), MOST_ROWS)
     if n < 2 * FOLDS:
         return Auc(np.nan, np.nan, np.nan)
-    rows = np.vstack([subsample(real, n, rng), subsample(synthetic, n, rng)])
-    labels = np.repeat([0, 1], n)
+    some = rng.choice(len(real), n, replace=False)
+    others = some if paired else rng.choice(len(synthetic), n, replace=False)
+    rows, fake = np.vstack([real[some], synthetic[others]]), np.arange(2 * n) >= n
     if classifier is None:
         # Below every value, since the trees fail on a column that a fold has no value of.
         rows = np.nan_to_num(rows, nan=-1e30)
         classifier = HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
-    folds = StratifiedKFold(FOLDS, shuffle=True, random_state=seed)
-    scores = cross_val_predict(classifier, rows, labels, cv=folds, method="predict_proba")[:, 1]
-    auc = float(roc_auc_score(labels, scores))
-    pairs = auc / (2 - auc) + 2 * auc**2 / (1 + auc) - 2 * auc**2
-    margin = 1.96 * (auc * (1 - auc) + (n - 1) * pairs) ** 0.5 / n
-    return Auc(auc, max(auc - margin, 0.0), min(auc + margin, 1.0))
+    folds = PredefinedSplit(np.tile(np.arange(n) % FOLDS, 2))
+    chances = cross_val_predict(classifier, rows, fake, cv=folds, method="predict_proba")
+    auc = binary_auc(fake, chances[:, 1])
+    return Auc(auc.value, max(auc.low, 0.0), min(auc.high, 1.0))

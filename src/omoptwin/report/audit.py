@@ -1,31 +1,68 @@
-"""The copy audit's place in every generator's report."""
+"""The privacy audit's checks, and its place in every generator's report."""
 
-from omoptwin.metrics.privacy import CopyAudit
+from typing import NamedTuple
+
+from omoptwin.metrics.attacks import Attacks
+from omoptwin.metrics.copies import Copies
 from omoptwin.report.findings import Findings, Rule
 
-# Added to the limits of chance, which tend to the held-out share itself in large samples.
-SLACK = (0.002, 0.005, 0.02)
+
+class Test(NamedTuple):
+    metric: str
+    check: str
+    slack: float
+    """Added to the limit of chance, which tends to the held-out figure itself in large samples."""
+    good: str
+    bad: str
 
 
-def record_audit(findings: Findings, audit: CopyAudit, model: str = "default") -> None:
+def _closeness(metric: str, check: str, slack: float, words: str) -> Test:
+    good = f"Synthetic rows do not {words} detectably more often than other real people do."
+    return Test(metric, check, slack, good, f"Too many synthetic rows {words}.")
+
+
+TESTS = [
+    _closeness("exact_copies", "Exact copies", 0.002, "equal a training row"),
+    _closeness("very_near_copies", "Very near copies", 0.005, "nearly equal a training row"),
+    _closeness("near_copies", "Near copies", 0.02, "lie close to a training row"),
+    _closeness("singling_out", "Neighbour-distance ratio", 0.02, "point at one training row"),
+    Test(
+        "membership_auc",
+        "Membership inference",
+        0.03,
+        "The synthetic rows do not detectably tell who was in the training data.",
+        "The synthetic rows tell who was in the training data. Rare categories often do: group "
+        "them, or leave their column out.",
+    ),
+    Test(
+        "attributes_guessed",
+        "Attribute inference",
+        0.02,
+        "The synthetic rows tell detectably no more about training people than about others.",
+        "The synthetic rows give away values of training people.",
+    ),
+]
+
+
+def record_audit(
+    findings: Findings, copies: Copies, attacks: Attacks, model: str = "default"
+) -> None:
     """Adds the audit's figures and, for the `default` model, its checks."""
-    shares = {
-        "exact_copies": audit.exact,
-        "very_near_copies": audit.very_near,
-        "near_copies": audit.near,
-    }
-    for metric, share in shares.items():
-        findings.add(metric, model, share.synthetic)
-    findings.add("closest_distance", model, audit.synthetic_distance)
-    if model != "default":
-        return
-    findings.add("closest_distance", "real", audit.held_out_distance)
-    for (metric, share), slack, words in zip(
-        shares.items(), SLACK, ("equal", "nearly equal", "lie close to"), strict=True
+    for test, gauge in zip(TESTS, [*copies[:4], *attacks], strict=True):
+        # Held-out people's values are guessed from each model's own rows.
+        if test.metric == "attributes_guessed":
+            findings.add("attributes_guessed_held_out", model, gauge.held_out)
+        elif model == "default":
+            findings.add(test.metric, "real", gauge.held_out, people=gauge.people)
+        findings.add(test.metric, model, gauge.found)
+        if model == "default":
+            limit = gauge.limit + test.slack
+            rule = Rule(test.check, limit, limit, test.good, test.bad, privacy=True)
+            findings.check(rule, gauge.found)
+    for metric, (fake, real) in (
+        ("closest_distance", copies.distance),
+        ("distance_ratio", copies.ratio),
     ):
-        findings.add(metric, "real", share.held_out)
-        limit = share.limit + slack
-        good = f"Synthetic rows do not {words} a training row detectably more often than real ones."
-        bad = f"Too many synthetic rows {words} a training row: they may reveal patients."
-        name = metric.replace("_", " ").capitalize()
-        findings.check(Rule(name, limit, limit, good, bad), share.synthetic)
+        findings.add(metric, model, fake)
+        if model == "default":
+            findings.add(metric, "real", real)

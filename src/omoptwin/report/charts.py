@@ -10,7 +10,7 @@ import plotly.graph_objects as go
 import polars as pl
 from plotly.subplots import make_subplots
 
-from omoptwin.report.page import Figures, Section, Table
+from omoptwin.report.page import Table
 
 # Okabe and Ito's palette. Real data is always black and the default model always blue.
 FIXED = {"real": "#000000", "default": "#0072B2", "paper": "#D55E00"}
@@ -199,21 +199,4 @@ def table(
             [words.get(name, name), *(cells.get((name, head), "") for head in heads)]
             for name in names
         ],
-    )
-
-
-def audit_section(figures: Figures) -> Section:
-    labels = {
-        "exact_copies": "Equal to a training row",
-        "very_near_copies": "As close to one as the closest held-out person",
-        "near_copies": "Closer to one than 95% of held-out people",
-        "closest_distance": "Median distance to the closest training row",
-    }
-    rows, percent = figures.rows(*labels), {name for name in labels if "copies" in name}
-    return Section(
-        "Copy audit",
-        "Held-out people (real) show how close to the training rows one comes by chance. A "
-        "generator that comes closer has memorised patients, and its fidelity then counts for "
-        "nothing. Passing is evidence, not a guarantee of privacy.",
-        [table(rows, "metric", "model", labels=labels, percent=percent)],
     )

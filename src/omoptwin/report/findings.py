@@ -26,6 +26,7 @@ CHECKS = pl.Schema(
         "outcome": pl.String,
         "reason": pl.String,
         "people": pl.Int64,
+        "privacy": pl.Boolean,
     }
 )
 
@@ -43,6 +44,8 @@ class Rule:
     """The reason given for a pass. Reasons hold no count of patients, which may need masking."""
     bad: str
     higher_is_better: bool = False
+    privacy: bool = False
+    """Whether failing it withholds the synthetic rows."""
 
     def judge(self, value: float) -> tuple[str, float, str]:
         """The outcome, the threshold that decided it, and the reason."""
@@ -60,6 +63,9 @@ class Rule:
 class Findings:
     facts: dict[str, str] = field(default_factory=dict)
     """Text that the page needs, such as a unit. Never a count or a patient's value."""
+    categories: list[tuple[str, str, int]] = field(default_factory=list)
+    """A column, a category and its people. Figures name it `COLUMN: CATEGORY` in `item`, or
+    have the two in `subset` and `item`."""
     _figures: list[pl.DataFrame] = field(default_factory=list)
     _checks: list[tuple[Any, ...]] = field(default_factory=list)
 
@@ -94,11 +100,14 @@ class Findings:
 
     def check(self, rule: Rule, value: float, *, people: int = 0) -> None:
         outcome, threshold, reason = rule.judge(float(value))
-        self._checks.append((rule.name, float(value), threshold, outcome, reason, people))
+        row = rule.name, float(value), threshold, outcome, reason, people, rule.privacy
+        self._checks.append(row)
 
     def tables(self) -> Tables:
         facts = pl.Schema({"fact": pl.String, "value": pl.String})
+        categories = pl.Schema({"column": pl.String, "category": pl.String, "people": pl.Int64})
         return {
+            "categories": pl.DataFrame(self.categories, categories, orient="row"),
             "figures": pl.concat([pl.DataFrame(schema=FIGURES), *self._figures]),
             "checks": pl.DataFrame(self._checks, CHECKS, orient="row").fill_nan(None),
             "facts": pl.DataFrame(list(self.facts.items()), facts, orient="row"),

@@ -25,6 +25,23 @@ def mask_figures(figures: pl.DataFrame, minimum: int) -> pl.DataFrame:
     )
 
 
+def mask_categories(figures: pl.DataFrame, categories: pl.DataFrame, minimum: int) -> pl.DataFrame:
+    """Numbers each column's rare categories in place of their names."""
+    rare = categories.filter(_small(pl.col("people"), minimum))
+    name = pl.format("rare category {}", pl.int_range(1, pl.len() + 1).over("column"))
+    rare = rare.select(
+        old=pl.format("{}: {}", "column", "category"),
+        new=pl.format("{}: {}", "column", name),
+        name=name,
+    ).unique("old", keep="first")
+    apart = pl.format("{}: {}", "subset", "item").replace_strict(
+        rare["old"], rare["name"], default=None
+    )
+    return figures.with_columns(
+        item=pl.coalesce(apart, pl.col("item").replace(rare["old"], rare["new"]))
+    )
+
+
 def mask_checks(checks: pl.DataFrame, minimum: int) -> pl.DataFrame:
     marked = checks.with_columns(masked=_small(pl.col("people"), minimum))
     return _hide(marked, "value").drop("people", "masked")

@@ -36,6 +36,7 @@ MODELS = {
     "dtep": "DTEP (paper, no adversarial loss)",
     "relevance": "regression by relevance",
     "forest": "random forest",
+    "wide_forest": "forest of weak splits",
     "svm": "SVM",
     "gcn": "GCN",
     "propagation": "label propagation",

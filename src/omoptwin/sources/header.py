@@ -35,8 +35,11 @@ def find_header(rows: Sequence[Sequence[str]], origin: str) -> tuple[int, list[s
         if any(filled[:at]):
             raise InputError(f"{origin}: no row names all the columns. Put the names in row 1.")
         return at, [f"column_{i + 1}" for i in range(len(rows[at]))]
-    # Polars would take these names for patterns.
-    names = [re.sub(r"^(\*|\^.*\$)$", r"\1_", name) for name in rows[at]]
     if repeated := [name for name, n in Counter(filled[at]).items() if n > 1]:
         raise InputError(f"{origin}: two columns are named '{repeated[0]}'. Rename one.")
-    return at + 1, names
+    return at + 1, list(map(not_a_pattern, rows[at]))
+
+
+def not_a_pattern(name: str) -> str:
+    """Polars would take `*` and `^...$` for patterns."""
+    return re.sub(r"^(\*|\^.*\$)$", r"\1_", name)

@@ -14,6 +14,7 @@ from omoptwin.sources import spelling
 from omoptwin.sources.convert import as_text, shape_of
 from omoptwin.sources.folder import is_parquet, parts_of
 from omoptwin.sources.formats import read_file
+from omoptwin.sources.header import not_a_pattern
 from omoptwin.sources.infer import infer, is_textual, tidy
 from omoptwin.sources.spelling import Ambiguous, Conventions
 from omoptwin.sources.stored import match
@@ -36,7 +37,7 @@ def read_table(path: Path, *, text: Collection[str] = ()) -> pl.DataFrame:
     raw = _stack(frames)
     names = tidy(pl.Series(raw.columns, dtype=pl.String)).str.strip_chars()
     if names.is_unique().all():
-        raw.columns = names.to_list()
+        raw.columns = list(map(not_a_pattern, names))
     conventions = Conventions(lambda: [raw])
     as_written = {name.strip().casefold() for name in text}
 

@@ -1,5 +1,6 @@
 """A trained study, as `omoptwin.load` and the command line use it."""
 
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from importlib import import_module
@@ -10,6 +11,7 @@ import polars as pl
 
 from omoptwin.errors import InputError
 from omoptwin.nn.store import Model
+from omoptwin.studies.withheld import MARK, marked
 from omoptwin.tables import Tables, read_tables
 
 MAX_DRAWS = 1_000_000_000
@@ -29,6 +31,9 @@ class Request:
 class Twin:
     OPTIONS: ClassVar[frozenset[str]]
     """The fields of `Request` that this kind of study takes."""
+
+    notice = ""
+    """Says so, if the model failed its privacy audit."""
 
     def __init__(self, model: Model, private: Tables) -> None:
         self.model = model
@@ -69,6 +74,9 @@ class Twin:
                 raise InputError(f"'{option}' must be between 1 and {MAX_DRAWS:,}.")
         if not 0 <= seed < 2**32:
             raise InputError(f"'seed' must be between 0 and {2**32 - 1:,}.")
+        if self.notice:
+            logging.getLogger(__name__).warning(self.notice.strip())
+            return map(marked, self.draw(request, seed))
         return self.draw(request, seed)
 
 
@@ -76,5 +84,8 @@ def load(folder: Path) -> Twin:
     model = Model.load(folder / "model")
     import_module(f"omoptwin.studies.{model.kind}.twin")
     package = f"omoptwin.studies.{model.kind}."
-    (twin,) = (cls for cls in Twin.__subclasses__() if cls.__module__.startswith(package))
-    return twin(model, read_tables(folder / "private"))
+    (kind,) = (cls for cls in Twin.__subclasses__() if cls.__module__.startswith(package))
+    twin = kind(model, read_tables(folder / "private"))
+    if (mark := folder / "model" / MARK).exists():
+        twin.notice = mark.read_text()
+    return twin

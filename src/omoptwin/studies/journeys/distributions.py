@@ -83,7 +83,15 @@ def describe(scoring: Scoring, model: str, cohort: Cohort) -> None:
         other = np.where(dropout, count[~dropout].sum(), count[dropout].sum())
         count = np.where(other > 0, np.minimum(count, other), count)
         whole = np.where(dropout, "drop-outs", "other endings")[seen]
-        add("ending", model, shares[seen], item=names[seen], people=count[seen], partition=whole)
+        add(
+            "ending",
+            model,
+            shares[seen],
+            subset=scoring.coding.ending.name,
+            item=names[seen],
+            people=count[seen],
+            partition=whole,
+        )
     if not real:
         distance = ks_2samp(scoring.real.lengths, cohort.lengths, method="asymp").statistic
         add("length_ks", model, distance)

@@ -80,7 +80,8 @@ def risk(scoring: Scoring) -> None:
 
     for code in np.flatnonzero(watched) if scoring.coding.ending.name and watched.sum() > 1 else ():
         own, name = event & (real.endings[patient] == code), ending_names(scoring)[code]
-        where = {"item": name, "people": int(own.sum()), "partition": "reasons"}
+        where = {"subset": scoring.coding.ending.name, "item": name}
+        where |= {"people": int(own.sum()), "partition": "reasons"}
         chances = by_ending["default"][:, code]
         scoring.add("reason_observed_expected", "default", ratio(patient, own, chances), **where)
         scoring.add("reason_auc", "default", binary_auc(own, chances), **where)

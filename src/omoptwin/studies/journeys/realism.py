@@ -4,17 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import average_precision_score, f1_score
-from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from omoptwin.metrics.associations import association_kept, pearson
 from omoptwin.metrics.copula import gaussian_copula
 from omoptwin.metrics.density import tsne_density
-from omoptwin.metrics.detection import MOST_ROWS
+from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import frechet
 from omoptwin.metrics.mixed import association_error, associations
-from omoptwin.metrics.prediction import Score, binary_auc
+from omoptwin.metrics.prediction import binary_auc
 from omoptwin.metrics.support import Support, support
 from omoptwin.nn.columns import Categorical
 from omoptwin.studies.journeys import checks, probes, summaries
@@ -141,21 +139,6 @@ def distances(scoring: Scoring, twins: dict[str, Twins]) -> None:
             )
 
 
-def paired_auc(real: Array, twins: Array, seed: int) -> Score:
-    """Boosted trees' AUC for real against synthetic, where row i of each is the same patient.
-
-    A patient and their twin share a fold. Apart, each would teach the wrong label for the other.
-    """
-    some = np.random.default_rng(seed).permutation(len(real))[:MOST_ROWS]
-    # Below every value, since the trees fail on a column that a fold has no value of.
-    rows = np.nan_to_num(np.vstack([real[some], twins[some]]), nan=-1e30)
-    synthetic = np.arange(len(rows)) >= len(some)
-    split = PredefinedSplit(np.tile(np.arange(len(some)) % FOLDS, 2))
-    trees = HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
-    chances = cross_val_predict(trees, rows, synthetic, cv=split, method="predict_proba")
-    return binary_auc(synthetic, chances[:, 1])
-
-
 def detection(scoring: Scoring, twins: dict[str, Twins]) -> None:
     real, run = summaries.profile(scoring.real), scoring.run
     varied = [len(np.unique(column[~np.isnan(column)])) > 1 for column in real.T]
@@ -164,8 +147,9 @@ def detection(scoring: Scoring, twins: dict[str, Twins]) -> None:
         if model == "copula" and run.effort == "quick":
             continue
         paired = own.paired
-        auc = paired_auc(real[:, varied], summaries.profile(paired)[:, varied], run.seed)
-        scoring.add("detection_auc", model, auc)
+        fake = summaries.profile(paired)[:, varied]
+        auc = detection_auc(real[:, varied], fake, run.seed, paired=True)
+        scoring.findings.add("detection_auc", model, auc.value, low=auc.low, high=auc.high)
         if model == "default":
             scoring.findings.check(checks.DETECTION, auc.value)
         pair = scoring.scores.take(some), scoring.coding.scores(paired.take(some))

@@ -9,6 +9,7 @@ from plotly.subplots import make_subplots
 from omoptwin.config.journeys import Journeys
 from omoptwin.report import charts
 from omoptwin.report.page import Figures, Page, Section, Table
+from omoptwin.report.privacy import privacy_section
 
 MOST_PANELS = 24
 LABELS = {
@@ -60,7 +61,7 @@ LIMITS = [
     "in the study under dropout.ongoing, or their journeys count as finished.",
     "Twins keep within the values, the number of visits and the duration seen in training.",
     "Twins of real patients, and the watch list, are patient-level data. Only fully generated "
-    "patients are covered by the copy audit.",
+    "patients are covered by the privacy audit.",
 ]
 UNFINISHED = (
     "Some patients are still in the study, so what is scored is the number of visits, and the "
@@ -296,7 +297,7 @@ def report(settings: Journeys, figures: Figures) -> Page:
     )
     if ongoing:
         answer += " The watch list's forecast of the last visit is longer, and is not scored."
-    sections = [*_monitoring(settings, figures), *_realism(figures), charts.audit_section(figures)]
+    sections = [*_monitoring(settings, figures), *_realism(figures), privacy_section(figures)]
     unnamed = "No 'dropout' setting says how journeys ended, so no ending is called a drop-out."
     limits = LIMITS if settings.dropout else [unnamed, *LIMITS]
     limits = [UNFINISHED, *limits] if ongoing else limits

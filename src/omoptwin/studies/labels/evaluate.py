@@ -9,6 +9,7 @@ from omoptwin.config.labels import Labels
 from omoptwin.learners.stored import unpack
 from omoptwin.metrics.density import tsne_density
 from omoptwin.metrics.detection import detection_auc
+from omoptwin.report.categories import record_categories
 from omoptwin.report.findings import Findings
 from omoptwin.report.scores import rarer_second, read_repeats, record_predictions, record_weights
 from omoptwin.studies.labels import checks
@@ -84,6 +85,7 @@ def evaluate(
     _record_graph(findings, charts, prepared.training)
     drawn = {"default": samples["synthetic"]}
     drawn |= {"paper": history["paper_rows"]} if "paper_rows" in history else {}
+    record_categories(findings, charts.encoding.columns, prepared.training["features"])
     record_generated(findings, charts, drawn, run.seed)
     for model in drawn:
         _record_gap(findings, model, history[f"{model}_glimpses"], charts, run)

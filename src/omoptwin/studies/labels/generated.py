@@ -7,8 +7,9 @@ import polars as pl
 
 from omoptwin.learners.encoding import Encoding
 from omoptwin.metrics.associations import association_kept, pearson
+from omoptwin.metrics.attacks import Release, attack
+from omoptwin.metrics.copies import find_copies
 from omoptwin.metrics.fidelity import Array, subsample
-from omoptwin.metrics.privacy import copy_audit
 from omoptwin.nn.columns import Categorical
 from omoptwin.report.audit import record_audit
 from omoptwin.report.findings import Findings
@@ -36,13 +37,13 @@ def _dimensions(encoding: Encoding) -> tuple[Array, Array]:
 
 
 def _add_attack(
-    findings: Findings, attack: str, model: str, counts: Array, **more: Array | str
+    findings: Findings, name: str, model: str, counts: Array, **more: Array | str
 ) -> None:
     """`counts` has a row of `disclosure.Counts` for each point."""
     hits, people = counts[:, 0], np.where(counts > 0, counts, counts.max()).min(1)
     for metric, wrong in (("precision", counts[:, 1]), ("sensitivity", counts[:, 2])):
         share = np.where(hits + wrong > 0, hits / (hits + wrong).clip(1), np.nan)
-        findings.add(f"{attack}_{metric}", model, share, people=people, **more)
+        findings.add(f"{name}_{metric}", model, share, people=people, **more)
 
 
 def _record_disclosure(
@@ -119,7 +120,8 @@ def record_generated(
             people=people,
             partition=places,
         )
-        record_audit(findings, copy_audit(real, held_out, matrix, seed), model)
+        release = Release(real, held_out, matrix)
+        record_audit(findings, find_copies(*release, seed), attack([release], places, seed), model)
         groups = {"training": some > cuts, "held out": test}
         _record_disclosure(findings, model, groups, flags, places, seed)
         if model == "default":

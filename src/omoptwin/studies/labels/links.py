@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from omoptwin.metrics.fidelity import Array
 
 BLOCK = 32
+"""Patients at a time. Each has a bit of one word per node, so that the marks stay in the cache."""
 
 
 class Links(NamedTuple):
@@ -19,13 +20,14 @@ class Links(NamedTuple):
     @classmethod
     def jaccard(cls, neighbours: Array, own: Array) -> "Links":
         """`own` has the nodes' neighbours. With n of k shared, the weight is n / (2k - n)."""
-        shared, marks = np.empty(neighbours.shape, np.float32), np.zeros(BLOCK * len(own), bool)
+        shared, marks = np.empty(neighbours.shape, np.float32), np.zeros(len(own), np.uint32)
         for start in range(0, len(neighbours), BLOCK):
             block = neighbours[start : start + BLOCK]
-            offsets = np.arange(len(block))[:, None] * len(own)
-            marks[block + offsets] = True
-            shared[start : start + BLOCK] = marks[own[block] + offsets[:, :, None]].sum(2)
-            marks[block + offsets] = False
+            bits = (1 << np.arange(len(block), dtype=np.uint32))[:, None]
+            np.bitwise_or.at(marks, block, bits)
+            theirs = marks.take(own.take(block, 0))
+            shared[start : start + BLOCK] = np.count_nonzero(theirs & bits[:, :, None], 2)
+            marks[block] = 0
         return cls(neighbours, shared / (2 * neighbours.shape[1] - shared))
 
     @classmethod

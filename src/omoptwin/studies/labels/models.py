@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from omoptwin.config.base import Run
-from omoptwin.learners.baselines import TREES, fit_baselines
+from omoptwin.learners.baselines import TREES, fit_baselines, wide_forest
 from omoptwin.learners.crossfit import (
     FOLDS,
     Fit,
@@ -29,6 +29,9 @@ from omoptwin.studies.labels.fitting import Ground, Networks, Plan, classify, fi
 from omoptwin.studies.labels.line import line
 from omoptwin.studies.labels.links import Links
 from omoptwin.studies.labels.space import Space, layout_of
+
+WIDE = 100
+"""With fewer columns, the two forests would be much the same."""
 
 
 class Labelled(NamedTuple):
@@ -105,6 +108,9 @@ class Population:
         if self.charts.encoding.width <= MOST_COLUMNS:
             learn = partial(relevance, features=self.charts.encoding.places)
             members["relevance"] = cross_fit(learn, self.charts.x[rows], y, folds)
+        if self.charts.encoding.width >= WIDE:
+            grow = partial(wide_forest, size=TREES[run.effort], seed=run.seed)
+            members["wide_forest"] = cross_fit(grow, self.charts.x[rows], y, folds)
         fits = {"default": combine(members, y, folds)}
         if ablate:
             plain = self.fit_network(plans.without_adversary(plan), known)[0]

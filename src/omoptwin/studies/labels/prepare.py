@@ -41,6 +41,10 @@ def prepare(settings: Labels, inputs: Mapping[str, Dataset], run: Run) -> Prepar
     rows, names = read_patients(settings, data, flow)
     if rows.height < FEWEST_PATIENTS:
         raise InputError(f"{data.origin} has fewer than {FEWEST_PATIENTS} patients.")
+    # A seed of its own, so that this is unrelated to any split that the user made.
+    place = position(rows[KEY], run.seed + 2**32)
+    # Equally near neighbours are taken in row order, which must not follow ids given out by class.
+    rows, place = rows[place.argsort(kind="stable")], np.sort(place)
     labels = rows[settings.label]
     if labels.dtype == pl.String:
         labels = labels.str.strip_chars().replace("", None)
@@ -48,9 +52,7 @@ def prepare(settings: Labels, inputs: Mapping[str, Dataset], run: Run) -> Prepar
         labels = labels.cast(pl.Int64)
     _require_classes(labels, data.origin)
     flow.note("With a label", labels.count())
-    # A seed of its own, so that these are unrelated to any split that the user made.
-    place = position(rows[KEY], run.seed + 2**32)
-    in_graph = pl.Series(place >= max(HELD_OUT, np.sort(place)[FEWEST_HELD_OUT]))
+    in_graph = pl.Series(place >= max(HELD_OUT, place[FEWEST_HELD_OUT]))
     flow.note("Held out of the graph and the generator, to audit them", int((~in_graph).sum()))
 
     features, types = usable_features(rows.select(names), settings.types, data.origin, flow)

@@ -14,6 +14,7 @@ from omoptwin.report.prediction import (
     with_diagonal,
     worded,
 )
+from omoptwin.report.privacy import privacy_section
 
 SMALL_GAIN = 0.01
 FEWEST_TO_ADVISE = 25
@@ -74,7 +75,7 @@ def _generator_sections(figures: Figures) -> list[Section]:
             "A dot for each category, and for each number being above its median. First how often "
             "it holds; then how well it is predicted in held-out patients by a regression that "
             "learnt from real or from generated rows. Faithful rows lie on the diagonal. "
-            "Independent columns are the simplest generator. This counts only if the copy audit "
+            "Independent columns are the simplest generator. This counts only if the privacy audit "
             "passes.",
             [
                 _against(figures.rows("dimension_probability"), "training", "Frequency"),
@@ -82,7 +83,7 @@ def _generator_sections(figures: Figures) -> list[Section]:
                 charts.table(figures.rows(*kept), "metric", "model", labels=kept, decimals=2),
             ],
         ),
-        charts.audit_section(figures),
+        privacy_section(figures),
         Section(
             "Disclosure",
             "Presence: an attacker claims that a patient was trained on when a generated row "

@@ -42,6 +42,6 @@ def sample(settings: Labels, prepared: Prepared, trained: Trained, run: Run) -> 
         "synthetic": twin.simulate(
             n=int(np.clip(len(labels), FEWEST_ROWS, MOST_ROWS)), seed=run.seed
         ),
-        "predictions": predictions.with_columns(labelled=labels.is_not_null()),
+        "predictions": predictions.with_columns(labelled=labels.is_not_null()).sort(pl.first()),
         "to_label": to_label,
     }

@@ -1,4 +1,4 @@
-"""The rules behind a `labs` verdict, beside the copy audit's."""
+"""The rules behind a `labs` verdict, beside the privacy audit's."""
 
 from omoptwin.report.findings import Rule
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from omoptwin.config.base import Run
+from omoptwin.metrics.attacks import Release, attack
+from omoptwin.metrics.copies import find_copies
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import Array, frechet, mmd, subsample
-from omoptwin.metrics.privacy import copy_audit
 from omoptwin.report.audit import record_audit
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs import checks
@@ -80,6 +81,16 @@ def _forecasts(findings: Findings, samples: Samples, test: Sample, run: Run) -> 
     findings.check(checks.FORECAST, max(ratios))
 
 
+def audit(
+    findings: Findings, seen: Sample, test: Sample, fake: Sample, seed: int, model: str = "default"
+) -> None:
+    """The attacks also get the conditions, which simulated series take from real ones."""
+    rows = (np.hstack([s.values, s.conditions]) for s in (seen.one_each(), test.one_each(), fake))
+    release = Release(*rows)
+    attacks = attack([release], np.arange(release.synthetic.shape[1]), seed)
+    record_audit(findings, find_copies(seen.values, test.values, fake.values, seed), attacks, model)
+
+
 def judge(findings: Findings, samples: Samples, test: Sample, run: Run) -> None:
     seen, rng = samples["real"], np.random.default_rng(run.seed)
     findings.check(checks.SERIES, len(seen), people=seen.headcount)
@@ -96,5 +107,4 @@ def judge(findings: Findings, samples: Samples, test: Sample, run: Run) -> None:
     if seen.conditions.shape[1]:
         findings.check(checks.CONDITIONS, share_missed(seen, test, samples["default"]))
     for model in [name for name in samples if name != "real"]:
-        audit = copy_audit(seen.values, test.values, samples[model].values, run.seed)
-        record_audit(findings, audit, model)
+        audit(findings, seen, test, samples[model], run.seed, model)

@@ -1,7 +1,7 @@
 """The two models, `default` and `paper`: their settings, and how each is trained."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import polars as pl
 
@@ -72,6 +72,13 @@ def default_recipe(training: Tables, run: Run) -> Recipe:
         Schedule(steps, budget.adversarial_steps, batch=64, checkpoints=10),
         budget.draws,
     )
+
+
+def final_recipe(training: Tables, run: Run, conditions: Conditions) -> Recipe:
+    """For the model that users keep. Each condition is calibrated on its own share of the draws,
+    and with too few their chance would show in a small difference."""
+    recipe = default_recipe(training, run)
+    return replace(recipe, draws=recipe.draws * (4 if conditions.names else 1))
 
 
 def paper_recipe(training: Tables, run: Run) -> Recipe:

@@ -6,8 +6,9 @@ import polars as pl
 from plotly.graph_objects import Figure
 
 from omoptwin.config.labs import Labs
-from omoptwin.report.charts import audit_section, dots, estimate, lines, maps, number, styled, table
+from omoptwin.report.charts import dots, estimate, lines, maps, number, styled, table
 from omoptwin.report.page import Figures, Page, Section, Table, Widget
+from omoptwin.report.privacy import privacy_section
 from omoptwin.studies.labs.checks import SUPPORT
 from omoptwin.studies.labs.report_experiments import experiment_sections
 
@@ -174,7 +175,7 @@ def _fidelity_sections(figures: Figures, value: str) -> list[Section]:
             "size hits or misses, and the share of that sample in tiles with no held-out series.",
             [maps(figures.rows("map"), "Mean of the series", "SD", columns=4)],
         ),
-        audit_section(figures),
+        privacy_section(figures),
     ]
 
 

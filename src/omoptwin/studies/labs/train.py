@@ -6,7 +6,7 @@ from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.fit import Candidate
-from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe, paper_recipe
+from omoptwin.studies.labs.recipe import Member, cohort_of, final_recipe, paper_recipe
 from omoptwin.studies.labs.search import winner
 from omoptwin.studies.steps import Trained
 from omoptwin.tables import Tables
@@ -15,7 +15,7 @@ from omoptwin.tables import Tables
 def train(settings: Labs, training: Tables, run: Run) -> Trained:
     conditions = Conditions.of(settings, training)
     cohort = cohort_of(training["series"], conditions)
-    recipes = {"default": (default_recipe(training, run), winner(settings, training))}
+    recipes = {"default": (final_recipe(training, run, conditions), winner(settings, training))}
     if run.compare:
         recipes["paper"] = paper_recipe(training, run), Candidate(penalty=settings.penalty)
     models, histories = {}, []

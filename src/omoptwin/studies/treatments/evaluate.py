@@ -9,6 +9,7 @@ from omoptwin.learners.stored import unpack
 from omoptwin.metrics.balance import Characteristics, characteristics, standardised_differences
 from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.columns import Categorical
+from omoptwin.report.categories import record_categories
 from omoptwin.report.findings import Findings
 from omoptwin.report.scores import add_score, read_repeats, record_predictions, record_weights
 from omoptwin.studies.steps import Prepared, Trained
@@ -88,6 +89,7 @@ def evaluate(
     # A binary outcome's median is 1 when most have the event.
     higher = y > np.median(y) if np.median(y) < y.max() else y == y.max()
     record_table_one(findings, lines, higher)
+    record_categories(findings, cases.encoding.columns, prepared.training["features"])
 
     predicted = {model: values[:, -1] for model, values in repeats[0].models.items()}
     switched = {column.name: column.to_numpy() for column in history["switched"]}

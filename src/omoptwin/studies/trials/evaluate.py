@@ -14,6 +14,7 @@ from omoptwin.metrics.balance import characteristics
 from omoptwin.metrics.fidelity import Array, subsample
 from omoptwin.nn.columns import Column, Continuous, design_matrix, fit_columns
 from omoptwin.report.audit import record_audit
+from omoptwin.report.categories import record_categories
 from omoptwin.report.findings import Findings
 from omoptwin.studies.steps import Prepared, Trained
 from omoptwin.studies.trials import baseline, checks, realism
@@ -53,6 +54,7 @@ def evaluate(
     findings.facts |= {"kind": design.kind, "control": str(design.arms[0])}
     graph = design.model_dump(include={"covariates", "conditioned", "edges"})
     findings.facts["graph"] = json.dumps(graph)
+    record_categories(findings, study.columns, study.trial)
     if design.time:
         findings.facts["horizon"] = f"{study.estimand.horizon:,.10g}"
 
@@ -145,17 +147,18 @@ class _Study:
         findings.check(checks.EFFECT_KEPT, min(self.record.effect_gap(pooled, r) for r in real))
         imbalance = baseline.twins_imbalance(design, self.columns, twins["default"])
         findings.check(checks.ARMS_BALANCED, imbalance)
+        folds = {"default": self.samples["folds"].partition_by("replicate")}
         for model, cohorts in twins.items():
             pairs = [(self.lines, characteristics(self.columns, twin)) for twin in cohorts]
             baseline.record_differences(findings, "between_cohorts", model, "trial", pairs)
             together = pl.concat(cohorts)
-            record_audit(findings, realism.audit_twins(columns, trial, together, seed), model)
+            audit = realism.audit_twins(columns, trial, together, fold, folds.get(model, []), seed)
+            record_audit(findings, *audit, model)
             if design.time and model == "default":
                 gap = realism.censoring_gap(self.seen, design.read(together))
                 findings.check(checks.CENSORING, gap)
         realism.record_realism(findings, columns, trial, twins, self.effort.classified, seed)
-        crossed = twins | {"default": self.samples["folds"].partition_by("replicate")}
-        realism.record_efficacy(findings, design, columns, trial, fold, crossed, seed)
+        realism.record_efficacy(findings, design, columns, trial, fold, twins | folds, seed)
 
     def the_target(self) -> None:
         findings, (pooled, twins) = self.findings, self._cohorts("target")

@@ -9,10 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
 
 from omoptwin.metrics import associations
+from omoptwin.metrics.attacks import Attacks, attack, by_folds
+from omoptwin.metrics.copies import Copies, halved_copies
 from omoptwin.metrics.copula import gaussian_copula
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import Array, subsample
-from omoptwin.metrics.privacy import CopyAudit, halved_audit
 from omoptwin.metrics.survival import kaplan_meier
 from omoptwin.nn.columns import Categorical, Column, Continuous, design_matrix
 from omoptwin.report.findings import Findings
@@ -47,10 +48,20 @@ def all_columns(design: Design, covariates: list[Column], trial: pl.DataFrame) -
 
 
 def audit_twins(
-    columns: list[Column], trial: pl.DataFrame, twins: pl.DataFrame, seed: int
-) -> CopyAudit:
+    columns: list[Column],
+    trial: pl.DataFrame,
+    twins: pl.DataFrame,
+    fold: Array,
+    crossed: list[pl.DataFrame],
+    seed: int,
+) -> tuple[Copies, Attacks]:
+    """The final model saw everyone. So the attacks are on `crossed`: the folds' models' twins."""
     some = twins[subsample(np.arange(twins.height), MOST_ROWS, np.random.default_rng(seed))]
-    return halved_audit(design_matrix(columns, trial), design_matrix(columns, some), seed)
+    real, fake, *others = (design_matrix(columns, rows) for rows in (trial, some, *crossed))
+    widths = [design_matrix([column], trial.head(1)).shape[1] for column in columns]
+    releases = list(by_folds(real, fold, dict(enumerate(others))))
+    features = np.arange(len(columns)).repeat(widths)
+    return halved_copies(real, fake, seed), attack(releases, features, seed)
 
 
 def censoring_gap(real: Outcomes, twins: Outcomes) -> float:

@@ -9,6 +9,7 @@ import polars as pl
 from omoptwin.config.trials import Trials
 from omoptwin.report import charts
 from omoptwin.report.page import Block, Figures, Page, Section, Table
+from omoptwin.report.privacy import privacy_section
 from omoptwin.studies.trials.drawing import draw_graph
 
 EFFECTS = {
@@ -69,7 +70,7 @@ def report(settings: Trials, figures: Figures) -> Page:
         ),
         *_balance(figures),
         *_realism(figures),
-        charts.audit_section(figures),
+        privacy_section(figures),
         _graph(settings, figures),
         _sensitivity(figures, main),
     ]
