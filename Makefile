@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test install lint reference
+.PHONY: run test install lint bench reference
 
 run: install
 	$(BIN)/snakemake --cores all
@@ -24,6 +24,18 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakemake --lint
+
+bench: install .peers/installed
+	$(BIN)/python benchmarks/stages.py
+	$(BIN)/python benchmarks/peers.py .peers/bin/python
+
+# MOSTLY AI's tabular engine needs neither of the two, and fails to import where they were built
+# for another torch.
+.peers/installed: envs/peers.txt
+	$(PYTHON) -m venv .peers
+	.peers/bin/pip install --quiet --requirement envs/peers.txt
+	.peers/bin/pip uninstall --quiet --yes torchvision torchaudio
+	touch $@
 
 reference: install
 	$(BIN)/python -m omoptwin.config.reference

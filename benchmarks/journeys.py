@@ -6,9 +6,6 @@ Needs OMOPTWIN_DATA. Quality is out of fold: five folds by patient, pooled befor
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +14,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 import torch
+from common import OMOPTWIN, public, show, watched
 
 from omoptwin.attrition import combine
 from omoptwin.config.base import Run
@@ -35,7 +33,6 @@ from omoptwin.studies.journeys.train import Folds, train
 from omoptwin.studies.journeys.twin import JourneysTwin
 from omoptwin.studies.steps import Dataset, Prepared
 
-DATA = Path(os.environ.get("OMOPTWIN_DATA", "")) / "journeys"
 MODELS = ("default", "no_adversarial", "paper")
 PATIENTS = 100_000
 CLINIC = """
@@ -80,21 +77,21 @@ def pbcseq() -> tuple[Journeys, pl.DataFrame]:
         measures=measures.split(),
         dropout={"column": "status", "values": [1, 2]},
     )
-    return settings, read_table(DATA / "pbcseq/pbcseq.csv")
+    return settings, read_table(public("journeys") / "pbcseq/pbcseq.csv")
 
 
 def paquid() -> tuple[Journeys, pl.DataFrame]:
     """It gives no reason for leaving. `dem` and `agedem` reveal the future and are left out."""
     measures = ["MMSE", "BVRT", "IST", "HIER", "CESD"]
     settings = study(id="ID", time="age", static=["age_init", "CEP", "male"], measures=measures)
-    return settings, read_table(DATA / "paquid/paquid.csv")
+    return settings, read_table(public("journeys") / "paquid/paquid.csv")
 
 
 def cdisc() -> tuple[Journeys, pl.DataFrame]:
     """A row per scheduled visit from baseline to week 26, with no value carried forward."""
 
     def observed(name: str) -> pl.DataFrame:
-        rows = pl.read_csv(DATA / "cdisc_pilot" / name, infer_schema_length=None)
+        rows = pl.read_csv(public("journeys") / "cdisc_pilot" / name, infer_schema_length=None)
         rows = rows.filter(pl.col("DTYPE").is_null()) if "DTYPE" in rows.columns else rows
         scheduled = pl.col("VISIT").str.contains(r"^(BASELINE|WEEK \d+)$")
         return rows.filter(scheduled, pl.col("AVAL").is_not_null(), pl.col("ANL01FL") == "Y")
@@ -113,7 +110,7 @@ def cdisc() -> tuple[Journeys, pl.DataFrame]:
         pl.min("ADY"),
         *(pl.col("AVAL").filter(pl.col("PARAMCD") == m).mean().round(1).alias(m) for m in measures),
     )
-    patients = read_table(DATA / "cdisc_pilot/adsl.csv")
+    patients = read_table(public("journeys") / "cdisc_pilot/adsl.csv")
     settings = study(
         id="USUBJID",
         time="ADY",
@@ -122,12 +119,6 @@ def cdisc() -> tuple[Journeys, pl.DataFrame]:
         dropout={"column": "DCREASCD", "values": sorted({*patients["DCREASCD"]} - {"Completed"})},
     )
     return settings, visits.join(patients, on="USUBJID")
-
-
-def show(title: str, header: list[str], rows: list[list[str]]) -> None:
-    print(f"\n### {title}\n")
-    for row in [header, ["---"] * len(header), *rows]:
-        print(f"| {' | '.join(row)} |", flush=True)
 
 
 def prepared(name: str, run: Run) -> tuple[Journeys, Prepared]:
@@ -174,6 +165,7 @@ def quality(name: str, run: Run) -> None:
         line("Calibration slope", "calibration_slope", "", "logistic"),
         line("Exact copies", "exact_copies", "audit passes", "real"),
         line("Near copies", "near_copies", "audit passes", "real"),
+        line("Membership AUC", "membership_auc", "audit passes"),
     ]
     if main:
         lags = [bilirubin_lag(samples[f"{model}-twins"]) for model in MODELS]
@@ -201,14 +193,8 @@ def speed(run: Run) -> None:
 
 
 def command(folder: Path, *arguments: str) -> list[str]:
-    """Runs omoptwin. Gives the peak memory of its largest process, and the CPU time of all."""
-    program = Path(sys.executable).with_name("omoptwin")
-    with (folder / "log").open("w") as log:
-        process = subprocess.Popen([program, *arguments], cwd=folder, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit((folder / "log").read_text())
-    return [f"{usage.ru_maxrss / 2**20:.2f}", f"{usage.ru_utime + usage.ru_stime:.0f}"]
+    cost = watched([OMOPTWIN, *arguments], folder)
+    return [f"{cost.gigabytes:.2f}", f"{cost.cpu:.0f}"]
 
 
 def scale() -> None:

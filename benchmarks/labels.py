@@ -3,20 +3,19 @@
 Parts: diabetes130, mi_complications, ist, clusters, graph, fit, scale, memory.
 """
 
-import os
 import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
-from pathlib import Path
 
 import numpy as np
 import polars as pl
+from common import public, show
 from scipy.special import softmax
 from sklearn.neighbors import kneighbors_graph
-from treatments import mi_settings, show
+from treatments import mi_settings
 
 from omoptwin.attrition import Attrition
 from omoptwin.config.base import Run
@@ -46,7 +45,7 @@ DEAD_OR_HOSPICE = [11, 13, 14, 19, 20, 21]
 
 
 def read(name):
-    return read_table(Path(os.environ["OMOPTWIN_DATA"]) / name)
+    return read_table(public(name))
 
 
 def diabetes130():

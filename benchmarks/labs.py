@@ -1,10 +1,9 @@
 """The targets of the `labs` study. Needs OMOPTWIN_DATA; run it with OMP_NUM_THREADS=1.
 
-python benchmarks/labs.py [fidelity] [elsewhere] [drugs] [speed] [--paper] [--splits 5]
+python benchmarks/labs.py [fidelity] [elsewhere] [drugs] [indication] [speed] [--paper] [--splits 5]
 """
 
 import argparse
-import os
 import time
 from dataclasses import replace
 from itertools import combinations
@@ -14,6 +13,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import polars as pl
 import torch
+from common import public, show
 from torch import nn
 
 from omoptwin.cdm.drugs import extract_drugs
@@ -28,22 +28,26 @@ from omoptwin.demo.hospital import write_hospital
 from omoptwin.metrics.copula import gaussian_copula
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import frechet
-from omoptwin.metrics.privacy import copy_audit
 from omoptwin.nn.training import generator
-from omoptwin.report.audit import record_audit
 from omoptwin.report.findings import Findings
 from omoptwin.sources.cdm import open_cdm
 from omoptwin.sources.table import read_table
 from omoptwin.studies.labs import search
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.contrasts import contrast, marginal, with_only
-from omoptwin.studies.labs.fidelity import shape_features
+from omoptwin.studies.labs.fidelity import audit, shape_features
 from omoptwin.studies.labs.fit import CRITIC_STEPS, Candidate, Cohort, Schedule, Trainer
 from omoptwin.studies.labs.forecast import Task, linear_errors, trained_on_each
 from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.labs.network import Architecture
 from omoptwin.studies.labs.prepare import prepare
-from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe, paper_recipe
+from omoptwin.studies.labs.recipe import (
+    Member,
+    cohort_of,
+    default_recipe,
+    final_recipe,
+    paper_recipe,
+)
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.labs.scale import Standardised
 from omoptwin.studies.labs.twin import LabTwin
@@ -54,14 +58,12 @@ TABLE = Labs(kind="labs", data=Path("-"), id="id", time="time", value="value", s
 DEMO = Labs(kind="labs", measurement={"loinc": "2345-7"}, unit_factors={8753: 18.016})
 
 
-def show(title, rows):
-    print(f"\n### {title}\n\n| {' | '.join(rows[0])} |\n|{'---|' * len(rows[0])}")
-    for row in rows:
-        print("|", " | ".join(f"{v:.3g}" if isinstance(v, float) else v for v in row.values()), "|")
+def show_records(title, rows):
+    show(title, list(rows[0]), (row.values() for row in rows))
 
 
 def long_table(name):
-    folder = Path(os.environ["OMOPTWIN_DATA"], "labs")
+    folder = public("labs")
     if name == "eicu":
         rows = read_table(folder / "eicu_demo/hourly_dyn.parquet")
         return rows.select(id="stay_id", time="time", value="glu")
@@ -78,7 +80,7 @@ def fitted(settings, training, run, paper):
     """Each model with its CPU seconds; the default's include the search."""
     start, conditions = time.process_time(), Conditions.of(settings, training)
     chosen = search.winner(settings, searched(settings, training, run))
-    searching, default = time.process_time() - start, default_recipe(training, run)
+    searching, default = time.process_time() - start, final_recipe(training, run, conditions)
     plain = replace(default, schedule=replace(default.schedule, adversarial_steps=0))
     recipes = {"default": (default, chosen), "default, no adversarial loss": (plain, chosen)}
     if paper:
@@ -95,7 +97,7 @@ def scores(values, seen, test, bounds, seed):
     mlp = (trained_on_each(tasks, test.task, 500, 3, seed) ** 2).mean((1, 2))
     linear = [(linear_errors(task, test.task) ** 2).mean() for task in tasks]
     findings = Findings()
-    record_audit(findings, copy_audit(seen.values, test.values, values, seed))
+    audit(findings, seen, test, Sample.simulated(values, values[:, :0]), seed)
     return {
         "AUC": detection_auc(shape_features(test.values), shape_features(values), seed).value,
         "Fréchet": frechet(test.values, values).total,
@@ -126,7 +128,7 @@ def fidelity_of(name, paper, seeds):
     means = means.agg(pl.all().mean(), pl.max("AUC").alias("Worst AUC"))
     means = means.with_columns((pl.col("Fréchet") / pl.col("floor")).alias("Fréchet ratio"))
     title = f"{name}: {len(seen):,} training series, mean of {len(seeds)} splits"
-    show(title, means.drop("Fréchet", "floor").to_dicts())
+    show_records(title, means.drop("Fréchet", "floor").to_dicts())
 
 
 def fidelity(paper, seeds):
@@ -139,17 +141,29 @@ def elsewhere(paper, seeds):
     fidelity_of("Potassium", paper, seeds)
 
 
-def demo(run):
+def demo(run, settings=DEMO):
     with TemporaryDirectory() as folder:
         work = Path(folder)
         write_hospital(work / "cdm.duckdb", 20_000, run.seed)
         source = Source(url=f"duckdb:///{work}/cdm.duckdb")
         with open_cdm(source) as cdm:
             extract_drugs(cdm, source, work / "drugs")
-            extract_lab(cdm, DEMO, work / "lab")
+            extract_lab(cdm, settings, work / "lab")
         build_eras(work / "drugs", source, 0, 1, work / "eras")
-        build_series(work / "lab", [work / "eras"], DEMO, 0, 1, work / "series")
-        return prepare(DEMO, read_series([work / "series"]), run)
+        build_series(work / "lab", [work / "eras"], settings, 0, 1, work / "series")
+        return prepare(settings, read_series([work / "series"]), run)
+
+
+def joined(seen, test):
+    return Sample(*map(np.concatenate, zip(vars(seen).values(), vars(test).values(), strict=True)))
+
+
+def error_of(cohort, model, chosen, rng):
+    """Of the difference between series with just these drugs and those with none."""
+    drugs = len(model.conditions.drug_ids)
+    groups = with_only(cohort, drugs, chosen), with_only(cohort, drugs, [])
+    on, off = (like(cohort.rows(group), model, rng, 100_000).mean() for group in groups)
+    return abs((on - off) / contrast(cohort, *groups).value - 1)
 
 
 def drug_errors(run, paper):
@@ -157,20 +171,13 @@ def drug_errors(run, paper):
     prepared, rng = demo(run), generator(run.seed)
     conditions = Conditions.of(DEMO, prepared.training)
     seen, test = real_samples(prepared, conditions)
-    parts = zip(vars(seen).values(), vars(test).values(), strict=True)
-    cohort, drugs = Sample(*map(np.concatenate, parts)), len(conditions.drug_ids)
-
-    def error(model, chosen):
-        groups = with_only(cohort, drugs, chosen), with_only(cohort, drugs, [])
-        on, off = (like(cohort.rows(group), model, rng, 100_000).mean() for group in groups)
-        return abs((on - off) / contrast(cohort, *groups).value - 1)
-
+    cohort, drugs = joined(seen, test), len(conditions.drug_ids)
     given = np.tile(cohort.conditions, (20, 1))
     for name, model, _ in fitted(DEMO, prepared.training, run, paper):
         fake = Sample.simulated(model.draw(given, rng), given)
         for drug, (ours, real) in enumerate(zip(marginal(fake), marginal(cohort), strict=True)):
             yield name, "A drug, against all other series", abs(ours.value / real.value - 1)
-            yield name, "A drug alone, against none", error(model, [drug])
+            yield name, "A drug alone, against none", error_of(cohort, model, [drug], rng)
     for drug, (own, real) in enumerate(zip(marginal(seen), marginal(cohort), strict=True)):
         yield "training series", "A drug, against all other series", abs(own.value / real.value - 1)
         own, real = (
@@ -188,7 +195,28 @@ def drug_errors(run, paper):
         names = " and ".join(sorted(conditions.drug_names[drug] for drug in pair))
         rest = prepared.training["series"].filter(~seen.conditions[:, pair].all(1))
         for name, model, _ in fitted(DEMO, prepared.training | {"series": rest}, run, paper):
-            yield name, f"Withheld: {names}", error(model, pair)
+            yield name, f"Withheld: {names}", error_of(cohort, model, pair, rng)
+
+
+def indication(paper, seeds):
+    """Both drugs mark diabetes. Do they add up once the model is told who has it?"""
+    settings = Labs(
+        **DEMO.model_dump(exclude_defaults=True), conditions={"diabetes": {"icd10cm": "E11"}}
+    )
+
+    def error(run):
+        prepared = demo(run, settings)
+        conditions, rng = Conditions.of(settings, prepared.training), generator(run.seed)
+        seen, test = real_samples(prepared, conditions)
+        cohort, names = joined(seen, test), conditions.drug_names
+        pair = [names.index(name) for name in ("insulin glargine", "metformin")]
+        rest = prepared.training["series"].filter(~seen.conditions[:, pair].all(1))
+        _, model, _ = next(fitted(settings, prepared.training | {"series": rest}, run, False))
+        return error_of(cohort, model, pair, rng)
+
+    errors = [error(Run(seed=seed, device="cpu")) for seed in seeds]
+    title = "Withheld insulin and metformin, with diabetes as a condition (target 0.2)"
+    show(title, ["Mean", "Worst"], [(np.mean(errors), max(errors))])
 
 
 def drugs(paper, seeds):
@@ -197,7 +225,7 @@ def drugs(paper, seeds):
     summary = errors.group_by("Model", "Difference", maintain_order=True).agg(
         Cases=pl.len().cast(pl.String), Mean=pl.mean("error"), Worst=pl.max("error")
     )
-    show(
+    show_records(
         f"{len(seeds)} demo hospitals: relative error (targets 0.1; withheld 0.2)",
         summary.to_dicts(),
     )
@@ -255,7 +283,7 @@ def speed(paper, seeds):
         ours, theirs = fastest(stacked, *size) / 10, fastest(textbook, values, 60, *size)
         row = {"Stacked, s per model": ours, "Textbook, s": theirs, "Ratio": theirs / ours}
         rows.append({"Width, batch, layer normalisation": str(size), **row})
-    show("Ten stacked models, 60 generator steps (target: ratio 4)", rows)
+    show_records("Ten stacked models, 60 generator steps (target: ratio 4)", rows)
 
     run, rows = Run(effort="quick", device="cpu"), []
     training = demo(run).training
@@ -267,11 +295,11 @@ def speed(paper, seeds):
         torch.set_num_threads(threads)
         rate = 2 / fastest(lambda: twin.simulate(n=2_000_000))
         rows.append({"Threads": str(threads), "Million series per second": rate})
-    show("`simulate` with six drugs (target: 1 million series per second)", rows)
+    show_records("`simulate` with six drugs (target: 1 million series per second)", rows)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (fidelity, elsewhere, drugs, speed)}
+    parts = {part.__name__: part for part in (fidelity, elsewhere, drugs, indication, speed)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--paper", action="store_true", help="also train the paper's model")

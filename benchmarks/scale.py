@@ -4,7 +4,6 @@ python benchmarks/scale.py [pipeline] [eras] [ks] [--size 0.2] [--folder KEEP_IN
 """
 
 import argparse
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -15,7 +14,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 import numpy as np
 import polars as pl
-import psutil
+from common import OMOPTWIN, watched
 from scipy.stats import ks_2samp
 
 from omoptwin.attrition import Attrition
@@ -111,24 +110,6 @@ def timed(work: Callable[[], object], repeats: int = 1) -> tuple[float, float, o
     return min(walls), min(cpus), result
 
 
-def watched(command: list[str], folder: Path) -> str:
-    """Wall and CPU seconds, and the peak of the memory held by all of a command's processes."""
-    before, start, peak = sum(psutil.Process().cpu_times()[2:4]), time.perf_counter(), 0
-    with (folder / "log.txt").open("w") as log:
-        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
-        while process.poll() is None:
-            try:
-                tree = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in tree))
-            except psutil.NoSuchProcess:
-                continue
-            time.sleep(0.1)
-    if process.returncode:
-        sys.exit((folder / "log.txt").read_text())
-    cpu = sum(psutil.Process().cpu_times()[2:4]) - before
-    return f"{time.perf_counter() - start:.1f} s ({cpu:.1f} CPU s), {peak / 1e9:.2f} GB"
-
-
 def pipeline(folder: Path, size: float) -> str:
     measurements, exposures = round(50e6 * size), round(20e6 * size)
     folder /= f"pipeline-{size}"
@@ -138,8 +119,7 @@ def pipeline(folder: Path, size: float) -> str:
     project.mkdir()
     (project / "config.yaml").write_text(PROJECT)
     targets = [f"results/studies/glucose/{name}.parquet" for name in ("drug_ranking", "series")]
-    omoptwin = str(Path(sys.executable).with_name("omoptwin"))
-    ours = watched([omoptwin, "run", "--cores", str(CORES), *targets], project)
+    ours = watched([OMOPTWIN, "run", "--cores", str(CORES), *targets], project)
     series = pl.scan_parquet(project / targets[1])
     script = f"{views(folder / 'cdm')} CREATE TABLE eras AS {ERAS}; COPY ({VECTORS}) TO 'x.parquet'"
     sql = watched([sys.executable, "-c", f"import duckdb; duckdb.execute({script!r})"], folder)

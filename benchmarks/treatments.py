@@ -1,15 +1,13 @@
 """Targets of the `treatments` study: python benchmarks/treatments.py [mi|ihdp|coverage|time]."""
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import yaml
+from common import OMOPTWIN, public, show, watched
 from sklearn.linear_model import LogisticRegression
 
 import omoptwin.studies.treatments.twin as twins
@@ -28,10 +26,6 @@ MODELS = ["default", "paper", "no_adversary", "network"]
 RUNS, COMPARED_RUNS = 100, 20
 
 
-def data(name):
-    return Path(os.environ["OMOPTWIN_DATA"]).resolve() / "treatments" / name
-
-
 def fit(rows, compare=True, **settings):
     study, run = Treatments(kind="treatments", data="rows", **settings), Run(compare=compare)
     prepared = prepare(study, {"data": Dataset(rows, Attrition("").frame(), "rows")}, run)
@@ -42,16 +36,8 @@ def figures(rows, **settings):
     return evaluate(*fit(rows, **settings), {}, Run()).tables()["figures"]
 
 
-def show(title, header, rows):
-    print(f"\n### {title}\n\n| {' | '.join(header)} |\n|{'---|' * len(header)}")
-    for row in rows:
-        print(
-            f"| {' | '.join(f'{c:.3f}' if isinstance(c, float) else c for c in row)} |", flush=True
-        )
-
-
 def mi_settings():
-    columns = read_table(data("mi_complications/mi.csv")).columns[1:-12]
+    columns = read_table(public("treatments/mi_complications/mi.csv")).columns[1:-12]
     early = ["NA_KB", "NOT_NA_KB", "LID_KB", "NITR_S"]
     treatments = [c for c in columns if c in early or "fibr_ter" in c or c.endswith("_S_n")]
     # Whatever else ends in _n was recorded on days 1 to 3.
@@ -62,7 +48,7 @@ def mi_settings():
 
 
 def mi():
-    found = figures(read_table(data("mi_complications/mi.csv")), **mi_settings())
+    found = figures(read_table(public("treatments/mi_complications/mi.csv")), **mi_settings())
     aucs = dict(found.filter(metric="auc").select("model", "value").rows())
     gains = found.filter(metric="auc_difference").select("model", "value", "low", "high").rows()
     rows = [(m, aucs[m], f"{v:+.3f} ({low:+.3f} to {high:+.3f})") for m, v, low, high in gains]
@@ -77,7 +63,7 @@ def mi():
 def ihdp():
     names, errors = ["treated", "y", "other", "mu0", "mu1", *(f"x{i}" for i in range(25))], []
     for file in range(1, 10):
-        path = data(f"ihdp/ihdp_npci_{file}.csv")
+        path = public(f"treatments/ihdp/ihdp_npci_{file}.csv")
         rows = pl.DataFrame(np.loadtxt(path, delimiter=","), names).with_row_index("id")
         held = split(rows["id"], file, validation=0, test=0.2) == "test"
         roles = {"id": "id", "features": "x*", "treatments": "treated", "outcome": "y"}
@@ -157,14 +143,15 @@ def coverage():
 
 
 def timed():
-    study = {"kind": "treatments", "data": str(data("mi_complications/mi.csv")), **mi_settings()}
+    study = {
+        "kind": "treatments",
+        "data": str(public("treatments/mi_complications/mi.csv")),
+        **mi_settings(),
+    }
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "config.yaml").write_text(yaml.safe_dump({"studies": {"mi": study}}))
-        command = [Path(sys.executable).with_name("omoptwin"), "run", "--cores", "2"]
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        seconds = f"{time.perf_counter() - start:.0f}"
-    show("mi_complications, the whole study", ["Target, s", "Measured, s"], [("120", seconds)])
+        cost = watched([OMOPTWIN, "run", "--cores", "2"], Path(folder))
+    show("mi_complications, the whole study", ["Target", "Measured"], [("120 s", cost)])
 
 
 if __name__ == "__main__":

@@ -5,17 +5,16 @@ MODEL is `default`, `likelihood` (default without its adversarial loss) or `pape
 trials are read from the folder that OMOPTWIN_DATA names.
 """
 
-import os
 import sys
 import time
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 import torch
+from common import public
 from lifelines import CoxPHFitter
 
 from omoptwin.attrition import combine
@@ -93,13 +92,12 @@ def study(settings, trial, target=None):
     return settings, prepared, design, frame, fit_columns(frame.select(design.covariates), {})
 
 
-def public(name):
+def trial(name):
     path, roles, covariates = PUBLIC[name]
     settings = dict(
         zip(["arm", "control", "time", "event", "event_values"], roles.split(), strict=True)
     )
-    trial = read_table(Path(os.environ["OMOPTWIN_DATA"]) / "trials" / path)
-    return settings | {"covariates": covariates.split()}, trial
+    return settings | {"covariates": covariates.split()}, read_table(public(f"trials/{path}"))
 
 
 def crude(arm, value, event):
@@ -146,13 +144,13 @@ def real(models):
         "trial's",
         "allowed gap",
         "AUC (0.43 to 0.57)",
-        "copy audit",
+        "privacy checks failed",
         "concordance less a bootstrap's (within 0.03)",
         "the same without the arm",
         "censoring gap (below 1.95)",
     )
     for name in PUBLIC:
-        _, _, design, frame, columns = study(*public(name))
+        _, _, design, frame, columns = study(*trial(name))
         reference, error = standardised_reference(design, columns, frame)
         everything, n = all_columns(design, columns, frame), frame.height
         rows, rng = as_numbers(everything, frame), np.random.default_rng(0)
@@ -161,7 +159,7 @@ def real(models):
         for model, seed in product(models, (1, 2, 3)):
             if seed > RUNS[model]:
                 continue
-            source = trained(model, design, columns, frame, seed, refits=0)
+            source, fold, others = trained(model, design, columns, frame, seed, refits=0)
             count = 10 if model == "paper" else 100
             twins = pl.concat(cohorts(source, n, count, np.random.default_rng(seed)))
             each = [as_numbers(everything, t) for t in twins.head(compared * n).iter_slices(n)]
@@ -170,8 +168,9 @@ def real(models):
             )
             whole, rest = concordances(rows, each, len(columns)) - resampled
             findings = Findings()
-            record_audit(findings, audit_twins(everything, frame, twins.head(5000), seed))
-            audit = " / ".join(findings.tables()["checks"]["outcome"])
+            crossed = [pl.concat(cohorts(other, min(n, 10_000), 1, rng)) for other in others]
+            record_audit(findings, *audit_twins(everything, frame, twins, fold, crossed, seed))
+            audit = ", ".join(findings.tables()["checks"].filter(outcome="fail")["check"]) or "none"
             gap = censoring_gap(design.read(frame), design.read(twins.head(10 * n)))
             print(
                 f"| {name} | {model} | {seed} | {crude(*design.read(twins)):.3f} | {reference:.3f} "
@@ -182,10 +181,12 @@ def real(models):
 
 
 def trained(model, design, columns, frame, seed, **changes):
+    """The model, each patient's fold, and the folds' models. `paper` has no folds."""
     if model == "paper":
-        return PaperSimulator(fit_paper(design, columns, frame, [], MODELS[model], generator(seed)))
-    recipe = replace(MODELS[model], **changes)
-    return Simulator(fit_default(design, columns, frame, recipe, generator(seed)).model)
+        fitted = fit_paper(design, columns, frame, [], MODELS[model], generator(seed))
+        return PaperSimulator(fitted), None, []
+    fitted = fit_default(design, columns, frame, replace(MODELS[model], **changes), generator(seed))
+    return Simulator(fitted.model), fitted.fold.to_numpy(), list(map(Simulator, fitted.folds))
 
 
 def patients(n, shift, rng):
@@ -290,16 +291,16 @@ def simulated(models, modifiers=("linear", "threshold", "none")):
 
 
 def speed(models):
-    settings, trial = public("actg175")
+    settings, rows = trial("actg175")
     settings["covariates"] = SPEED.split()
-    target = trial.tail(1400).select("age", "wtkg", "cd40", "gender")
-    settings, prepared, design, frame, columns = study(settings, trial.head(700), target)
+    target = rows.tail(1400).select("age", "wtkg", "cd40", "gender")
+    settings, prepared, design, frame, columns = study(settings, rows.head(700), target)
     header(
         "model", "one fit with its refits, CPU s (at most 7)", "rows per CPU s (at least 120,000)"
     )
     for model in models:
         start = time.process_time()
-        source = trained(model, design, columns, frame, 1)
+        source = trained(model, design, columns, frame, 1)[0]
         fitted = time.process_time()
         rows = sum(
             map(

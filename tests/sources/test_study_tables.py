@@ -268,3 +268,13 @@ def test_patients_on_a_second_sheet_are_not_left_out(tmp_path):
         EXPECTED.write_excel(book, "2024")
     with pytest.raises(InputError, match="'2023' and '2024' have the same columns"):
         read_table(tmp_path / "table.xlsx")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_name_is_never_taken_for_a_pattern(tmp_path, suffix):
+    rows, path = (
+        pl.DataFrame({"^b$": [1, 2, 3], "b": [4, 5, 6], "*": [7, 8, 9]}),
+        tmp_path / f"a.{suffix}",
+    )
+    getattr(rows, f"write_{suffix}")(path)
+    assert read_table(path).select("^b$_", "*_").rows() == [(1, 7), (2, 8), (3, 9)]

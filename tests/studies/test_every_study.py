@@ -1,5 +1,6 @@
-"""What holds for every kind of study, on a small run of the demo project."""
+"""What holds for every kind of study, on the demo with planted secrets and hostile names."""
 
+import csv
 import itertools
 import os
 import re
@@ -10,15 +11,20 @@ from html.parser import HTMLParser
 import numpy as np
 import polars as pl
 import pytest
-import yaml
-from projects import REPOSITORY, Project, require
+from planted import DIGITS, FORMULA, RARE, SCRIPT, planted_project
+from plotly.offline import get_plotlyjs
+from polars.testing import assert_frame_equal
+from projects import Project, require
 
+import omoptwin
 from omoptwin.config.base import Run
 from omoptwin.config.load import load_project
 from omoptwin.jobs.job import Job
 from omoptwin.jobs.stages import training
 from omoptwin.nn import resume
 from omoptwin.nn.store import Model
+from omoptwin.sources.table import write_table
+from omoptwin.tables import read_tables
 
 STUDIES = ["glucose", "trial", "visits", "readmission", "diabetes"]
 FIGURE_COLUMNS = ["metric", "model", "subset", "item", "x", "value", "low", "high", "masked"]
@@ -26,10 +32,7 @@ FIGURE_COLUMNS = ["metric", "model", "subset", "item", "x", "value", "low", "hig
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    settings = yaml.safe_load((REPOSITORY / "config.yaml").read_text())
-    settings["studies"] = {name: settings["studies"][name] for name in STUDIES}
-    settings.update(effort="quick", source={"demo": {"patients": 3000}})
-    project = Project(tmp_path_factory.mktemp("demo"), settings)
+    project = planted_project(tmp_path_factory.mktemp("demo"), STUDIES)
     assert f"Reports: {project.results}/reports/index.html" in project.run().text
     return project
 
@@ -49,13 +52,77 @@ def test_the_report_files_have_their_columns(demo, name):
     assert (demo.results / f"reports/{name}.html").stat().st_size < 8e6
 
 
-def test_no_report_or_log_holds_a_persons_id(demo):
-    ids = pl.read_parquet(demo.results / "cohorts/check_up.parquet")["person_id"].abs()
-    recognisable = set(ids.filter(ids > 10**12).cast(pl.String))
-    assert len(recognisable) > 10
-    for file in [*demo.results.glob("reports/*"), *demo.results.glob("logs/**/*.log")]:
-        text = pl.read_parquet(file).write_csv() if file.suffix == ".parquet" else file.read_text()
-        assert not recognisable & set(re.findall(r"\d{13,}", text)), file
+def shared_text(file):
+    """Without Plotly's own script, and without the times that lead the lines of a log."""
+    if file.suffix == ".parquet":
+        return pl.read_parquet(file).write_csv()
+    return re.sub(r"(?m)^\d{4}-\d\d-\d\d ", "", file.read_text().replace(get_plotlyjs(), ""))
+
+
+def secrets_in(text, demo):
+    ids = pl.read_parquet(demo.folder / "cdm/person.parquet")["person_id"].abs()
+    found = set(re.findall(r"\d{13,}", text)) & set(ids.cast(pl.String))
+    return found | set(re.findall(rf"\.{DIGITS[:-1]}|{RARE}|\d{{4}}-\d\d-\d\d", text))
+
+
+def test_no_report_or_log_holds_an_id_a_date_or_a_value(demo):
+    files = [*demo.results.glob("reports/*"), *demo.results.glob("logs/**/*.log")]
+    assert len(files) > 50
+    assert {
+        file.name: found for file in files if (found := secrets_in(shared_text(file), demo))
+    } == {}
+
+
+def test_the_search_finds_them_in_patient_level_files(demo):
+    for name in STUDIES:
+        folder = "lab" if name == "glucose" else "training"
+        text = "".join(
+            pl.read_parquet(file).drop(pl.selectors.nested()).write_csv()
+            for file in demo.results.glob(f"work/{folder}/{name}/**/*.parquet")
+        )
+        assert {f".{DIGITS[:-1]}", *[RARE] * (name != "glucose")} <= secrets_in(text, demo), name
+    visits = secrets_in(shared_text(demo.folder / "visits.parquet"), demo)
+    assert any(secret.isdigit() for secret in visits) and any("-" in secret for secret in visits)
+
+
+def test_all_but_the_reports_is_for_its_owner_alone(demo):
+    for file in [*demo.results.glob("studies/*/*"), *demo.results.glob("work/*/*")]:
+        if file.parent.name != "summaries" and file.stat().st_size:
+            assert file.stat().st_mode & 0o077 == 0, file
+
+
+@pytest.mark.parametrize("name", ["trial", "visits", "diabetes"])
+def test_a_formula_stays_text_in_a_spreadsheet(demo, name, tmp_path):
+    write_table(omoptwin.load(demo.results / "studies" / name).simulate(n=50), tmp_path / "a.csv")
+    cells = {cell for row in csv.reader((tmp_path / "a.csv").open()) for cell in row}
+    assert {f"'{FORMULA}", SCRIPT} <= cells and not any(cell.startswith("=") for cell in cells)
+
+
+def test_rows_that_fail_the_audit_are_kept_apart_and_marked(demo, tmp_path):
+    project = Project(shutil.copytree(demo.folder, tmp_path / "copy", symlinks=True))
+    study, drawn = project.results / "studies/diabetes", "results/work/samples/diabetes"
+    assert pl.read_parquet(study / "synthetic.parquet").height and not [
+        *study.glob("withheld/*.*t")
+    ]
+    assert "failed_privacy_audit" not in omoptwin.load(study).simulate(n=5).columns
+
+    # As if the generator had memorised its training rows.
+    prepared = read_tables(project.results / "work/training/diabetes")
+    real = prepared["features"].filter(prepared["people"]["in_graph"])
+    real.write_parquet(project.folder / drawn / "synthetic.parquet")
+    targets = ["reports/diabetes.html", "studies/diabetes/model", "studies/diabetes/withheld"]
+    rules = ["--allowed-rules", "evaluate", "write_report", "publish_model", "publish_samples"]
+    text = project.run(*(f"results/{t}" for t in targets), *rules, "--forcerun", "evaluate").text
+
+    assert "Study 'diabetes': This model failed its privacy audit (exact copies" in text
+    assert project.checks("diabetes")["Membership inference"] == "fail"
+    assert "kept apart" in (project.results / "reports/diabetes.html").read_text()
+    assert_frame_equal(pl.read_parquet(study / "synthetic.parquet"), real.clear())
+    withheld = pl.read_parquet(study / "withheld/synthetic.parquet")
+    assert_frame_equal(withheld, real.with_columns(failed_privacy_audit=True))
+    # The mark travels with the model.
+    shutil.copytree(study / "model", tmp_path / "elsewhere/model")
+    assert omoptwin.load(tmp_path / "elsewhere").simulate(n=5)["failed_privacy_audit"].all()
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -87,9 +154,14 @@ def test_training_resumes_to_the_same_weights(demo, name, tmp_path, monkeypatch)
 class Charts(HTMLParser):
     """Counts the places for a chart, and those in which Plotly drew."""
 
-    places = drawn = 0
+    places = drawn = images = 0
+    text = ""
+
+    def handle_data(self, data):
+        self.text += data * (self.lasttag != "script")
 
     def handle_starttag(self, tag, attributes):
+        self.images += tag == "img"
         classes = (dict(attributes).get("class") or "").split()
         self.places += "chart" in classes
         self.drawn += {"chart", "js-plotly-plot"} <= set(classes)
@@ -114,10 +186,11 @@ def in_browser(page, folder, script=""):
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_a_browser_draws_every_chart(demo, name, tmp_path):
+def test_a_browser_draws_every_chart_and_shows_names_as_text(demo, name, tmp_path):
     charts = Charts()
     charts.feed(in_browser(demo.results / f"reports/{name}.html", tmp_path))
     assert charts.drawn == charts.places > 0
+    assert SCRIPT in charts.text and FORMULA in charts.text and not charts.images
 
 
 def test_the_drug_explorer_answers_a_tick(demo, tmp_path):
