@@ -9,6 +9,7 @@ include: "workflow/project.smk"
 include: "rules/cdm.smk"
 include: "rules/labs.smk"
 include: "rules/studies.smk"
+include: "rules/journeys.smk"
 include: "rules/labels.smk"
 include: "rules/reports.smk"
 

@@ -1,6 +1,7 @@
 """What the benchmarks share: the public data, the command line, and Markdown tables."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -24,6 +25,11 @@ def show(title, header, rows):
     for row in rows:
         cells = (f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row)
         print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def own_peak():
+    """In GB. `getrusage` would count the peak of the process that started this one."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
 
 
 class Cost(NamedTuple):

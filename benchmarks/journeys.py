@@ -25,9 +25,9 @@ from omoptwin.report.masking import mask_figures
 from omoptwin.report.page import Figures
 from omoptwin.sources.table import read_table
 from omoptwin.studies.journeys.evaluate import evaluate
-from omoptwin.studies.journeys.fitting import DEFAULT, PAPER
 from omoptwin.studies.journeys.models import FOLDS
 from omoptwin.studies.journeys.prepare import prepare
+from omoptwin.studies.journeys.recipes import DEFAULT, PAPER
 from omoptwin.studies.journeys.sample import sample
 from omoptwin.studies.journeys.train import Folds, train
 from omoptwin.studies.journeys.twin import JourneysTwin

@@ -3,7 +3,6 @@
 Parts: diabetes130, mi_complications, ist, clusters, graph, fit, scale, memory.
 """
 
-import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -12,7 +11,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import polars as pl
-from common import public, show
+from common import own_peak, public, show
 from scipy.special import softmax
 from sklearn.neighbors import kneighbors_graph
 from treatments import mi_settings
@@ -26,8 +25,8 @@ from omoptwin.metrics.prediction import auc
 from omoptwin.report.scores import Repeat, best_supervised
 from omoptwin.sources.table import read_table
 from omoptwin.splits import split
-from omoptwin.studies.labels import plans
-from omoptwin.studies.labels.charts import Charts
+from omoptwin.studies.labels import recipes
+from omoptwin.studies.labels.cases import Cases
 from omoptwin.studies.labels.comparators import COMPARATORS
 from omoptwin.studies.labels.curves import first_of_each_class
 from omoptwin.studies.labels.fitting import classify, fit_networks
@@ -80,13 +79,13 @@ def prepared(rows, roles):
 
 
 def population_of(rows, roles):
-    charts = Charts.of(prepared(rows, roles)[1])
-    index, links = link(charts.x, charts.in_graph, NEIGHBOURS, RUN.seed)
-    return Population(charts, links, RUN), index
+    cases = Cases.of(prepared(rows, roles)[1])
+    index, links = link(cases.x, cases.in_graph, NEIGHBOURS, RUN.seed)
+    return Population(cases, links, RUN), index
 
 
 def some_labels(population, rate, draw):
-    y = population.charts.y
+    y = population.cases.y
     return population.labelled(
         first_of_each_class(y, np.random.default_rng(draw).random(len(y)), rate)
     )
@@ -97,9 +96,9 @@ def rates(source):
     rows, roles = source()
     held = split(rows[roles["id"]], RUN.seed, validation=0, test=0.2) == "test"
     (population, index), test = population_of(rows.filter(~held), roles), rows.filter(held)
-    charts = population.charts
-    x, y = charts.encoding.matrix(test), charts.label.encode(test[roles["label"]])
-    links = Links.jaccard(index.search(x, NEIGHBOURS), population.links.neighbours[charts.in_graph])
+    cases = population.cases
+    x, y = cases.encoding.matrix(test), cases.label.encode(test[roles["label"]])
+    links = Links.jaccard(index.search(x, NEIGHBOURS), population.links.neighbours[cases.in_graph])
     network = partial(classify, inputs=population.space.inputs(x, links))
     paper_inputs = population.paper_space.paper_inputs(x, links)
 
@@ -111,8 +110,8 @@ def rates(source):
         fits["baseline"] = fits[best_supervised(known.y, validation, everyone)]
         scores = {n: score_stack(fits[n].models[-1], x, network) for n in MODELS if n in fits}
         if draw < PAPER_DRAWS:
-            plan, ground = plans.paper_plan(RUN.effort), population.paper_ground
-            paper = fit_networks(plan, ground, known.rows, known.y, [everyone], population.rng())
+            recipe, ground = recipes.paper_recipe(RUN.effort), population.paper_ground
+            paper = fit_networks(recipe, ground, known.rows, known.y, [everyone], population.rng())
             scores["paper"] = classify(paper.paths[0][-1], paper_inputs)
         return [auc(y, softmax(scores[n], 1)).value if n in scores else np.nan for n in MODELS]
 
@@ -137,7 +136,7 @@ def rates(source):
 
 
 def graph_speed():
-    x = Charts.of(prepared(*diabetes130())[1]).x
+    x = Cases.of(prepared(*diabetes130())[1]).x
     start = time.perf_counter()
     index, links = link(x, np.ones(len(x), bool), NEIGHBOURS, RUN.seed)
     links.symmetric()
@@ -158,7 +157,7 @@ def graph_speed():
 def _measured(task, *arguments):
     start = time.perf_counter()
     result = task(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    peak = own_peak()
     return f"{time.perf_counter() - start:.0f}", f"{peak:.2f}", *(result or ())
 
 

@@ -35,13 +35,13 @@ from omoptwin.sources.table import read_table
 from omoptwin.studies.labs import search
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.contrasts import contrast, marginal, with_only
-from omoptwin.studies.labs.fidelity import audit, shape_features
-from omoptwin.studies.labs.fit import CRITIC_STEPS, Candidate, Cohort, Schedule, Trainer
+from omoptwin.studies.labs.fitting import CRITIC_STEPS, Candidate, Cohort, Schedule, Trainer
 from omoptwin.studies.labs.forecast import Task, linear_errors, trained_on_each
 from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.labs.network import Architecture
 from omoptwin.studies.labs.prepare import prepare
-from omoptwin.studies.labs.recipe import (
+from omoptwin.studies.labs.realism import audit, shape_features
+from omoptwin.studies.labs.recipes import (
     Member,
     cohort_of,
     default_recipe,
@@ -50,7 +50,7 @@ from omoptwin.studies.labs.recipe import (
 )
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.labs.scale import Standardised
-from omoptwin.studies.labs.twin import LabTwin
+from omoptwin.studies.labs.twin import LabsTwin
 from omoptwin.studies.labs.unseen import like
 
 DRAWS = 20_000
@@ -290,7 +290,7 @@ def speed(paper, seeds):
     conditions = Conditions.of(DEMO, training)
     member = Member(cohort_of(training["series"], conditions), conditions, Candidate())
     (model,), _ = default_recipe(training, run).train([member], 1, "cpu")
-    twin = LabTwin(model, {"mix": conditions.mix(training["series"])})
+    twin = LabsTwin(model, {"mix": conditions.mix(training["series"])})
     for threads in (1, 2):
         torch.set_num_threads(threads)
         rate = 2 / fastest(lambda: twin.simulate(n=2_000_000))

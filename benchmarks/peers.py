@@ -29,19 +29,18 @@ from omoptwin.metrics.associations import concordance, spearman
 from omoptwin.metrics.copies import find_copies, halved_copies
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import frechet
-from omoptwin.nn.columns import Categorical, design_matrix
+from omoptwin.nn.columns import Categorical, as_numbers, design_matrix
 from omoptwin.report.audit import TESTS
 from omoptwin.studies.journeys import summaries
 from omoptwin.studies.journeys.coding import Coding
 from omoptwin.studies.journeys.twin import JourneysTwin
 from omoptwin.studies.labs.conditions import Conditions, matrix
-from omoptwin.studies.labs.fidelity import shape_features
+from omoptwin.studies.labs.realism import shape_features
 from omoptwin.studies.labs.samples import real_samples
 from omoptwin.studies.labs.train import train as train_labs
-from omoptwin.studies.labs.twin import LabTwin
-from omoptwin.studies.trials.design import as_numbers
+from omoptwin.studies.labs.twin import LabsTwin
 from omoptwin.studies.trials.realism import all_columns
-from omoptwin.studies.trials.twin import TrialTwin
+from omoptwin.studies.trials.twin import TrialsTwin
 
 RUN = Run(device="cpu")
 FLAT = ["MOSTLY AI", "GaussianCopula", "TVAE", "CTGAN", "CopulaGAN"]
@@ -78,7 +77,7 @@ def labs_task():
 
     def train(run):
         trained = train_labs(labs.TABLE, labs.searched(labs.TABLE, prepared.training, run), run)
-        return LabTwin(trained.model, trained.private)
+        return LabsTwin(trained.model, trained.private)
 
     def score(rows):
         fake, floor = rows.drop_nulls().to_numpy(), frechet(test.values, seen.values).total
@@ -101,7 +100,7 @@ def trials_task():
     )
 
     def train(run):
-        return TrialTwin(trials.train(settings, prepared.training, run).model, {})
+        return TrialsTwin(trials.train(settings, prepared.training, run).model, {})
 
     def score(rows):
         rows = rows.drop_nulls([design.arm, design.time, design.outcome])

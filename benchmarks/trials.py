@@ -23,7 +23,7 @@ from omoptwin.config.trials import Trials
 from omoptwin.metrics.associations import concordance, spearman
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.survival import cox
-from omoptwin.nn.columns import design_matrix, fit_columns
+from omoptwin.nn.columns import as_numbers, design_matrix, fit_columns
 from omoptwin.nn.training import generator
 from omoptwin.report.audit import record_audit
 from omoptwin.report.findings import Findings
@@ -31,21 +31,22 @@ from omoptwin.sources.table import read_table
 from omoptwin.studies.steps import Dataset
 from omoptwin.studies.trials.cohorts import cohorts
 from omoptwin.studies.trials.default import fit_default
-from omoptwin.studies.trials.design import Design, as_numbers
+from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.effects import cox_limits
 from omoptwin.studies.trials.estimand import Estimand, interval
 from omoptwin.studies.trials.evaluate import evaluate
 from omoptwin.studies.trials.paper import PaperSimulator, fit_paper
 from omoptwin.studies.trials.prepare import prepare
 from omoptwin.studies.trials.realism import all_columns, audit_twins, censoring_gap
+from omoptwin.studies.trials.recipes import DEFAULT, PAPER
 from omoptwin.studies.trials.sample import sample, standardise
 from omoptwin.studies.trials.simulator import Simulator
-from omoptwin.studies.trials.train import PAPER_RECIPES, RECIPES, train
+from omoptwin.studies.trials.train import train
 
 MODELS = {
-    "default": RECIPES["standard"],
-    "likelihood": replace(RECIPES["standard"], adversarial=0),
-    "paper": PAPER_RECIPES["standard"],
+    "default": DEFAULT["standard"],
+    "likelihood": replace(DEFAULT["standard"], adversarial=0),
+    "paper": PAPER["standard"],
 }
 PUBLIC = {
     "actg175": (

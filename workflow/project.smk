@@ -9,7 +9,6 @@ import json
 import os
 import sys
 from functools import cache, partial
-from hashlib import sha256
 from pathlib import Path
 
 from omoptwin.config.base import NAME_PATTERN, CohortName, Run
@@ -17,7 +16,7 @@ from omoptwin.config.load import load_project
 from omoptwin.errors import InputError
 from omoptwin.jobs.code_hash import code_hash
 from omoptwin.jobs.logs import take_failures
-from omoptwin.jobs.places import FINGERPRINTS, PACKAGE
+from omoptwin.jobs.places import FINGERPRINTS, PACKAGE, short_hash
 from omoptwin.jobs.setup import claim_folder
 from omoptwin.sources.cdm import open_cdm
 from omoptwin.sources.locate import DEMO_DATABASE, locate
@@ -122,10 +121,6 @@ def source_spec(job, tables, **settings):
     watched = [] if FROM_DEMO else sorted(tables)
     marks = [or_exit(table_fingerprint, table) for table in watched if workflow.is_main_process]
     return spec(job, source=dump(SOURCE), watched=watched, version=short_hash(marks), **settings)
-
-
-def short_hash(value):
-    return sha256(repr(value).encode()).hexdigest()[:16]
 
 
 def in_demo(path):

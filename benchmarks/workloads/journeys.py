@@ -6,10 +6,11 @@ import torch
 
 from omoptwin.nn.training import normal, uniform
 from omoptwin.studies.journeys.cells import CELLS, HIGH, LOW, MIDDLE, REACH, VALUE
-from omoptwin.studies.journeys.fitting import DEFAULT, Fit
+from omoptwin.studies.journeys.fitting import Trainer
 from omoptwin.studies.journeys.heads import Field
-from omoptwin.studies.journeys.network import ClinicalGan, Design
+from omoptwin.studies.journeys.network import Architecture, ClinicalGan
 from omoptwin.studies.journeys.packing import Store
+from omoptwin.studies.journeys.recipes import DEFAULT
 
 MODELS, PATIENTS, LONGEST = 6, 2000, 12
 
@@ -18,7 +19,7 @@ def workload(rng: torch.Generator, steps: int) -> None:
     joint = max(steps // 7, 2)
     recipe = replace(DEFAULT["standard"], pretraining=max(steps - joint, 0), joint=joint)
     number, fields = Field(0, False), [Field(0, False), *[Field(0, True)] * 8, Field(2, False)]
-    design = Design([number] * 3, fields, [True, False], LONGEST, False, recipe.width, True)
+    design = Architecture([number] * 3, fields, [True, False], LONGEST, False, recipe.width, True)
     gan = ClinicalGan(design, MODELS, rng)
     edges = torch.linspace(-REACH, REACH, CELLS + 1, device=rng.device)
     for table in (gan.static.table, gan.visit.table):
@@ -31,4 +32,4 @@ def workload(rng: torch.Generator, steps: int) -> None:
     visits[..., -1] = visits[..., -1] > 0
     store = Store(normal(rng, MODELS, PATIENTS, 3), visits, lengths, lengths % 2)
     everyone = torch.arange(PATIENTS, device=rng.device)
-    Fit(gan, recipe, store, [everyone] * MODELS, rng).run("Training")
+    Trainer(gan, recipe, store, [everyone] * MODELS, rng).run("Training")

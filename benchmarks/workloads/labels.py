@@ -8,7 +8,7 @@ import torch
 from omoptwin.studies.labels.fitting import Ground, fit_networks, pretrain
 from omoptwin.studies.labels.generator import Layout
 from omoptwin.studies.labels.line import line
-from omoptwin.studies.labels.plans import LINE_SIZE, default_plan
+from omoptwin.studies.labels.recipes import LINE_SIZE, default_recipe
 
 
 def workload(rng: torch.Generator, steps: int) -> None:
@@ -20,5 +20,5 @@ def workload(rng: torch.Generator, steps: int) -> None:
     layout = Layout(np.eye(size, 100, dtype="f4"), np.ones(100, "f4"), np.full(size, -1))
     ground = Ground(inputs, 100, np.arange(count), layout, pretrain(inputs, layout, steps, rng))
     masks = [np.arange(labels) % 5 != fold for fold in range(6)]
-    plan = replace(default_plan(labels, "standard"), steps=steps)
-    fit_networks(plan, ground, np.arange(labels), draws.integers(0, 2, labels), masks, rng)
+    recipe = replace(default_recipe(labels, "standard"), steps=steps)
+    fit_networks(recipe, ground, np.arange(labels), draws.integers(0, 2, labels), masks, rng)

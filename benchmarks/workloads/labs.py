@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from omoptwin.studies.labs.fit import Candidate, Cohort, Schedule, Trainer
+from omoptwin.studies.labs.fitting import Candidate, Cohort, Schedule, Trainer
 from omoptwin.studies.labs.network import Architecture
 from omoptwin.studies.labs.scale import NormalScores
 

@@ -5,7 +5,7 @@ import torch
 from omoptwin.nn.training import normal, uniform
 from omoptwin.studies.trials.cascade import Cascade
 from omoptwin.studies.trials.families import Censoring, Hazard, Levels, Observed
-from omoptwin.studies.trials.fit import Recipe, fit
+from omoptwin.studies.trials.fitting import Recipe, fit
 from omoptwin.studies.trials.outcome import Outcome
 
 ROWS, COVARIATES, BINS, TERMS = 2000, 10, 16, 80

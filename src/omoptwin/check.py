@@ -5,7 +5,7 @@ from pathlib import Path
 
 import polars as pl
 
-from omoptwin.cdm.survey import unmapped_rows
+from omoptwin.cdm.unmapped import unmapped_rows
 from omoptwin.config.load import load_project
 from omoptwin.launch import snakemake_command
 from omoptwin.sources.cdm import open_cdm

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+INPUT = "The input"
+"""What a message calls the rows given to `simulate` or `predict`."""
+
 
 class InputError(Exception):
     """The user's data or settings are at fault. The message names the cause and the remedy."""

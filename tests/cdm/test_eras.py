@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from omoptwin.cdm import extract
 from omoptwin.cdm.eras import ERA, merge_eras, write_drug_eras
-from omoptwin.cdm.survey import unmapped_rows
+from omoptwin.cdm.unmapped import unmapped_rows
 from omoptwin.config.source import Source
 from omoptwin.errors import InputError
 

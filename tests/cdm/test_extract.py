@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omoptwin.cdm import extract
-from omoptwin.cdm.extract import BUCKETS, bucket_groups, groups, write_buckets
+from omoptwin.cdm.extract import BUCKETS, bucket_groups, write_buckets
 
 
 @given(st.integers(0, 10**11), st.integers(1, 64))
@@ -22,7 +22,12 @@ def test_groups_are_bounded_and_keep_a_person_together(tmp_path, monkeypatch):
     write_buckets([people, people.reverse()], tmp_path, "visit")
     write_buckets([people.clear()], tmp_path, "death")
     names = ["person", "visit", "death"]
-    found = [group for part in range(2) for group in groups(tmp_path, names, part, 2)]
+    rows = sum(extract.count_rows(tmp_path, name) for name in names)
+    found = [
+        {name: extract.scan(tmp_path, name, buckets).collect() for name in names}
+        for part in range(2)
+        for buckets in extract.bucket_groups(rows, part, 2)
+    ]
     assert pl.concat(group["person"] for group in found).sort("person_id").equals(people)
     for group in found:
         assert group["person"].height + group["visit"].height < 1200

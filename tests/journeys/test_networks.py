@@ -10,11 +10,11 @@ from scipy.stats import chisquare
 
 from omoptwin.config.base import Run
 from omoptwin.nn.training import generator
-from omoptwin.studies.journeys.fitting import DEFAULT, PAPER
 from omoptwin.studies.journeys.gru import Bidirectional, Gru
 from omoptwin.studies.journeys.heads import Chain, Field, Layout
 from omoptwin.studies.journeys.models import score_table
 from omoptwin.studies.journeys.packing import Store
+from omoptwin.studies.journeys.recipes import DEFAULT, PAPER
 from omoptwin.studies.journeys.scale import Scale
 from omoptwin.studies.journeys.shrinkage import SparseAdam
 from omoptwin.studies.journeys.train import Folds

@@ -9,7 +9,7 @@ from omoptwin.report.findings import verdict
 from omoptwin.report.masking import mask_checks, mask_figures
 from omoptwin.report.page import Figures
 from omoptwin.report.render import render_patients, render_report
-from omoptwin.studies.journeys import monitoring, pages
+from omoptwin.studies.journeys import monitoring, patients_page
 from omoptwin.studies.journeys.evaluate import evaluate
 from omoptwin.studies.journeys.report import report
 from omoptwin.studies.journeys.scoring import Scoring
@@ -125,7 +125,7 @@ def test_comparators_are_reported_small_cells_masked_and_text_stays_text(kit):
     assert set(figures.rows("detection_auc")["model"]) >= models - {"copula"}
     assert figures.one("share", model="real", item=tag)["masked"]
     assert tag not in html and "TimeGAN" in html
-    page = pages.patients(study.settings, study.prepared, study.trained, run)
+    page = patients_page.patients(study.settings, study.prepared, study.trained, run)
     assert [row[0] for row in page.sections[0].blocks[0].rows] == [rows["id"][0]]
     assert tag not in render_patients("visits", page)
 
@@ -134,7 +134,7 @@ def test_comparators_are_reported_small_cells_masked_and_text_stays_text(kit):
 def test_the_barest_study_is_reported(kit, measure):
     study = kit.study(kit.trial(40, 0), static=[], measures=[measure], dropout=None)
     assert "no ending is called a drop-out" in page_of(study, findings(study))[1]
-    page = pages.patients(study.settings, study.prepared, study.trained, study.run)
+    page = patients_page.patients(study.settings, study.prepared, study.trained, study.run)
     assert page.sections[0].blocks[0].header[2] == "Risk of ending"
 
 
@@ -142,10 +142,12 @@ def test_the_patient_page_watches_those_who_have_not_dropped_out(fitted):
     rows = fitted.rows.filter(pl.int_range(pl.len()).over("id") < 3)
     ready = replace(fitted.prepared, training={"visits": rows})
     listed = (
-        pages.patients(fitted.settings, ready, fitted.trained, fitted.run).sections[0].blocks[0]
+        patients_page.patients(fitted.settings, ready, fitted.trained, fitted.run)
+        .sections[0]
+        .blocks[0]
     )
     active = fitted.twin.predict(rows.filter(status="completed"))
-    expected = active.sort("dropout_risk", descending=True)["id"].head(pages.SHOWN)
+    expected = active.sort("dropout_risk", descending=True)["id"].head(patients_page.SHOWN)
     assert [int(row[0]) for row in listed.rows] == expected.to_list()
 
 
@@ -206,3 +208,17 @@ def test_risks_that_all_but_ignore_the_patient_are_not_usable(fitted, kept, chec
     own = risks["endings"].to_numpy()
     flat = risks.with_columns(endings=kept * own + (1 - kept) * own.mean(0))
     assert failed(risk_findings(fitted, fitted.samples() | {"default-risks": flat})) == {check}
+
+
+def test_copied_static_columns_are_found_behind_new_visits(kit):
+    def patients(seed):
+        rows, rng = kit.trial(300, seed), np.random.default_rng(seed)
+        more = {name: rng.normal(size=300).round(2) for name in ("bmi", "height")}
+        return rows.join(
+            rows.select("id").unique(maintain_order=True).with_columns(**more), on="id"
+        )
+
+    real, static = patients(1), ["age", "arm", "bmi", "height"]
+    study = kit.study(real, static=static)
+    copied = patients(2).drop(static).join(real.select("id", *static).unique(), on="id")
+    assert "Exact copies" in failed(findings(study, synthetic=copied.sort("id", "day")))

@@ -15,8 +15,9 @@ from omoptwin.config.base import Run
 from omoptwin.demo.planted import clustered_charts
 from omoptwin.errors import InputError
 from omoptwin.nn.training import generator
-from omoptwin.studies.labels import classifier, disclosure, plans
-from omoptwin.studies.labels.charts import Charts
+from omoptwin.studies.labels import classifier, disclosure, recipes
+from omoptwin.studies.labels.cases import Cases
+from omoptwin.studies.labels.classifier import Classifier
 from omoptwin.studies.labels.comparators import COMPARATORS
 from omoptwin.studies.labels.fitting import classify, fit_networks
 from omoptwin.studies.labels.graph import link
@@ -27,7 +28,7 @@ from omoptwin.studies.labels.sample import rank_charts
 @pytest.fixture(scope="module")
 def population(study):
     rows = clustered_charts(1500, 2, clusters=20, features=16)
-    charts = Charts.of(study(rows, label="truth").prepared.training)
+    charts = Cases.of(study(rows, label="truth").prepared.training)
     return Population(charts, link(charts.x, charts.in_graph, 20, 1)[1], Run(device="cpu"))
 
 
@@ -37,30 +38,35 @@ def gain_over_logistic(population, scores):
     return roc_auc_score(y[150:], scores[:, 1] - scores[:, 0]) - roc_auc_score(y[150:], linear)
 
 
-def fitted(population, plan):
-    ground, y = population.ground if plan.extended else population.paper_ground, population.charts.y
-    model = fit_networks(plan, ground, np.arange(150), y[:150], [np.ones(150, bool)], generator(1))
+def fitted(population, recipe):
+    ground, y = (
+        population.ground if recipe.extended else population.paper_ground,
+        population.charts.y,
+    )
+    model = fit_networks(
+        recipe, ground, np.arange(150), y[:150], [np.ones(150, bool)], generator(1)
+    )
     return classify(model.paths[0][-1], ground.inputs[150:])
 
 
 @pytest.mark.parametrize(
-    "plan",
+    "recipe",
     [
-        plans.default_plan(150, "standard"),
-        replace(plans.paper_plan("standard"), hidden=(64, 64, 32), steps=200),
+        recipes.default_recipe(150, "standard"),
+        replace(recipes.paper_recipe("standard"), hidden=(64, 64, 32), steps=200),
     ],
     ids=["default", "paper"],
 )
-def test_each_network_alone_beats_logistic_regression(population, plan):
-    assert gain_over_logistic(population, fitted(population, plan)) > 0.05
+def test_each_network_alone_beats_logistic_regression(population, recipe):
+    assert gain_over_logistic(population, fitted(population, recipe)) > 0.05
 
 
 @pytest.mark.parametrize(
     "term", ["unsupervised", "wasserstein", "entropy", "pull_away", "feature_matching"]
 )
 def test_every_loss_term_reaches_the_classifier(population, term):
-    plan = replace(plans.default_plan(150, "quick"), steps=6)
-    assert (fitted(population, plan) != fitted(population, replace(plan, **{term: 0}))).any()
+    recipe = replace(recipes.default_recipe(150, "quick"), steps=6)
+    assert (fitted(population, recipe) != fitted(population, replace(recipe, **{term: 0}))).any()
 
 
 @pytest.mark.parametrize("name", list(COMPARATORS))
@@ -118,3 +124,22 @@ def test_row_order_changes_nothing(study, charts, id):
 def test_bad_labels_are_named(study, charts, label, message):
     with pytest.raises(InputError, match=message):
         study(charts[:300].with_columns(label=label))
+
+
+def test_a_dimension_is_predicted_only_from_rows_that_keep_its_association():
+    real = np.random.default_rng(0).random((400, 2)) < 0.4
+    real[:, 1] = real[:, 0]
+    others, count = np.array([True, False]), int(real[:, 1].sum())
+    assert disclosure.dimension_prediction(real, real, 1, others) == (count, 0, 0)
+    unrelated = np.c_[real[:, 0], np.roll(real[:, 1], 7)]
+    assert disclosure.dimension_prediction(unrelated, real, 1, others) == (0, 0, count)
+
+
+def test_the_gradient_penalty_of_a_linear_critic():
+    rng = generator(0)
+    network = Classifier(1, [2, 2], 2, rng, extended=True)
+    network.layers[0].weight.data[0], network.layers[0].bias.data[:] = torch.eye(2), 0
+    network.critic.weight.data[0, :, 0] = torch.tensor([3.0, 4.0])
+    # ELU leaves positive rows as they are, so the slope is (3, 4), of length 5.
+    real, fake = 1 + torch.rand(2, 1, 20, 2, generator=rng)
+    assert network.gradient_penalty(real, fake, rng).item() == pytest.approx((5 - 1) ** 2)

@@ -138,13 +138,13 @@ def test_the_smallest_study(study):
 
 def test_label_rates_go_as_far_as_the_labels(sound, monkeypatch):
     from omoptwin.studies.labels import curves
-    from omoptwin.studies.labels.charts import Charts
+    from omoptwin.studies.labels.cases import Cases
     from omoptwin.studies.labels.links import Links
     from omoptwin.studies.labels.models import Population
 
     monkeypatch.setattr(curves, "DRAWS", 1)
     training, run = sound.prepared.training, sound.run.model_copy(update={"effort": "quick"})
-    points = curves.label_rates(Population(Charts.of(training), Links.read(training["links"]), run))
+    points = curves.label_rates(Population(Cases.of(training), Links.read(training["links"]), run))
     assert {point[2] for point in points} == {5}
     assert next(point[3] for point in points if point[1] == "default") > 0.8
 

@@ -9,11 +9,11 @@ from omoptwin.errors import InputError
 from omoptwin.nn.training import generator
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.coverage import Grid
-from omoptwin.studies.labs.fit import Candidate, Cohort, Schedule
+from omoptwin.studies.labs.fitting import Candidate, Cohort, Schedule
 from omoptwin.studies.labs.forecast import Task, linear_errors, trained_on_each
 from omoptwin.studies.labs.model import SeriesModel
 from omoptwin.studies.labs.network import Architecture, Past, Prior
-from omoptwin.studies.labs.recipe import Member, Recipe
+from omoptwin.studies.labs.recipes import Member, Recipe
 from omoptwin.studies.labs.scale import NormalScores, Standardised
 
 TWO_DRUGS = Conditions(level="rxnorm", drug_ids=[1, 2], drug_names=["a", "b"], further=[])

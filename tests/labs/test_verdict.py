@@ -1,12 +1,15 @@
 import numpy as np
+import polars as pl
 import pytest
 from scipy.stats import ttest_ind
 
 from omoptwin.config.base import Run
+from omoptwin.metrics.headcounts import headcounts
 from omoptwin.report.findings import Findings, verdict
+from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.contrasts import contrast, marginal, share_missed
-from omoptwin.studies.labs.fidelity import judge
-from omoptwin.studies.labs.samples import Sample, headcounts
+from omoptwin.studies.labs.realism import audit, judge
+from omoptwin.studies.labs.samples import Sample
 
 
 def patients(n, seed):
@@ -76,3 +79,35 @@ def test_one_ignored_drug_is_noticed_and_a_null_one_is_no_fault():
     assert share_missed(seen, test, planted(2, [60, 10, 0])) == 0
     assert share_missed(seen, test, planted(2, [60, 0, 0])) > 0.8
     assert share_missed(seen, test, planted(2, [60, 10, 10])) > 0.8
+
+
+def test_blurred_conditions_keep_their_frequencies_and_single_out_nobody():
+    rng, ids = np.random.default_rng(0), list(range(20, 10, -1))
+    conditions = Conditions(
+        level="", drug_ids=ids, drug_names=list("abcdefghij"), further=["age", "sex"]
+    )
+
+    def cohort(n):
+        drugs = [[d for d in sorted(ids) if rng.random() < 0.2] for _ in range(n)]
+        return pl.DataFrame(
+            {
+                "drugs": drugs,
+                "age": rng.integers(20, 90, n) * 1.0,
+                "sex": rng.integers(2, size=n) * 1.0,
+            }
+        )
+
+    def with_values(mix):
+        given = conditions.encode(mix)
+        return Sample(rng.normal(size=(mix.height, 6)), given, given, np.arange(mix.height))
+
+    mix = cohort(1000)
+    blurred, seen, test = conditions.blurred(mix, 1), with_values(mix), with_values(cohort(1000))
+    assert blurred.schema == mix.schema
+    assert conditions.encode(blurred).mean(0) == pytest.approx(seen.conditions.mean(0), abs=0.01)
+    assert set(conditions.blurred(mix, 1, exact_age=True)["age"][::1000]) == {mix["age"][0]}
+    for drawn, outcome in ((pl.concat([mix] * 30), "fail"), (blurred, "pass")):
+        findings = Findings()
+        audit(findings, seen, test, with_values(drawn), 1)
+        checks = findings.tables()["checks"]
+        assert checks.filter(check="Membership inference")["outcome"].item() == outcome

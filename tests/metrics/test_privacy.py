@@ -100,3 +100,9 @@ def test_a_model_that_saw_everyone_is_audited_through_halves_and_folds():
 def test_too_few_held_out_people_give_no_figure():
     attacks = attack([Release(TRAINING, HELD_OUT[:3], TRAINING)], FEATURES, 0)
     assert np.isnan([gauge.found for gauge in attacks]).all()
+
+
+def test_a_few_exact_copies_show_in_a_small_study():
+    training = TRAINING[:279]
+    exact = halved_copies(training, np.r_[training[:16], people(263, 5)], 0).exact
+    assert exact.found == 16 / 279 > exact.limit + TESTS[0].slack

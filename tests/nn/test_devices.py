@@ -42,5 +42,5 @@ def test_training_needs_only_torch_and_numpy():
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=REPOSITORY, text=True)
-    assert "omoptwin.studies.labs.fit" in loaded
+    assert "omoptwin.studies.labs.fitting" in loaded
     assert not {"polars", "scipy", "sklearn", "pydantic", "safetensors"} & set(loaded.split())

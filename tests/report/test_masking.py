@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omoptwin.attrition import Attrition
+from omoptwin.metrics.headcounts import people_apart, people_behind
 from omoptwin.nn.columns import Categorical
 from omoptwin.report.categories import record_categories
 from omoptwin.report.findings import Findings, Rule, verdict
@@ -68,3 +69,31 @@ def test_a_category_of_few_people_loses_its_name():
         *("job: cook", "job: rare category 1", "pilot", "cook", "rare category 1")
     ]
     assert mask_categories(found["figures"], found["categories"], 1).equals(found["figures"])
+
+
+def test_a_studys_flow_cannot_be_set_against_its_cohorts():
+    cohort, study = Attrition("cohort entries"), Attrition("patients")
+    cohort.remaining("People", 1014)
+    study.remaining("Rows read", 1014)
+    study.remaining("Within range", 1011)
+    masked = mask_attrition(pl.concat([cohort.frame(), study.frame()]), MINIMUM)
+    assert masked["value"].to_list() == [None, None, 1011]
+
+
+@given(st.lists(st.tuples(st.integers(0, 9), st.integers(0, 9)), min_size=2, max_size=6))
+def test_linked_groups_hide_the_same_lines_and_each_keeps_its_small_cells(cells):
+    findings, arms = Findings(), np.array(cells).T
+    for name, counts in zip("AB", arms, strict=True):
+        where = {"subset": name, "item": list("uvwxyz")[: len(cells)], "partition": name}
+        findings.add("count", "real", counts, people=counts, linked=True, **where)
+    first, second = mask_figures(findings.tables()["figures"], MINIMUM).partition_by("subset")
+    assert first["masked"].equals(second["masked"])
+    for shown, counts in zip((first, second), arms, strict=True):
+        assert not 0 < counts.sum() - shown["value"].sum() < MINIMUM or counts.sum() < MINIMUM
+
+
+def test_one_patients_dose_stands_behind_its_mean_and_its_correlations():
+    patient = np.arange(300).repeat(10)
+    dose, weight = 37.5 * (patient == 4), np.random.default_rng(0).normal(80, 9, 3000)
+    assert (people_apart(dose, patient), people_apart(weight, patient)) == (1, 300)
+    assert people_behind(np.c_[dose, weight], patient).tolist() == [[1, 1], [1, 300]]

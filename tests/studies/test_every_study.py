@@ -98,6 +98,13 @@ def test_a_formula_stays_text_in_a_spreadsheet(demo, name, tmp_path):
     assert {f"'{FORMULA}", SCRIPT} <= cells and not any(cell.startswith("=") for cell in cells)
 
 
+@pytest.mark.parametrize("name", ["trial", "visits", "readmission", "diabetes"])
+def test_a_category_of_text_is_read_as_written(demo, name):
+    """Or an input whose codes all look like numbers, such as 250.10, would lose them."""
+    columns = omoptwin.load(demo.results / "studies" / name).text_columns()
+    assert SCRIPT in columns and FORMULA not in columns
+
+
 def test_rows_that_fail_the_audit_are_kept_apart_and_marked(demo, tmp_path):
     project = Project(shutil.copytree(demo.folder, tmp_path / "copy", symlinks=True))
     study, drawn = project.results / "studies/diabetes", "results/work/samples/diabetes"

@@ -1,16 +1,19 @@
 import numpy as np
 import polars as pl
 import pytest
+import torch
 from scipy import stats
 from scipy.special import expit
 
 from omoptwin.metrics.balance import characteristics
 from omoptwin.nn.columns import fit_columns
+from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.report.masking import mask_figures
 from omoptwin.studies.treatments import effects
 from omoptwin.studies.treatments.effects import Comparison
 from omoptwin.studies.treatments.evaluate import share_kept
+from omoptwin.studies.treatments.network import Adtep, Architecture
 from omoptwin.studies.treatments.table_one import record_table_one
 
 
@@ -68,7 +71,7 @@ def test_table_one_against_scipy_and_masked():
     )
     assert found.filter(metric="p_value")["value"].to_list() == pytest.approx(
         [
-            stats.ttest_ind(age[group], age[~group], equal_var=False).pvalue,
+            stats.mannwhitneyu(age[group], age[~group]).pvalue,
             stats.chi2_contingency(stats.contingency.crosstab(group, male).count).pvalue,
             stats.fisher_exact([[2, 58], [1, 139]]).pvalue,
         ]
@@ -107,3 +110,15 @@ def test_table_one_gives_nothing_away_by_subtraction():
 def test_the_share_kept_is_not_rounded_into_a_pass():
     assert [share_kept(kept, 1000) for kept in (760, 799, 800, 997)] == [0.7, 0.7, 0.8, 1]
     assert share_kept(7999, 10_000) == 0.79
+
+
+def test_the_auto_encoders_losses_by_hand():
+    network = Adtep(
+        1, Architecture(features=2, treatments=1, width=1, extended=False), generator(0)
+    )
+    network.patient.weight.data[0, :, 0] = torch.tensor([1.0, 2.0])
+    network.treatment.weight.data[:] = 0
+    x, a = torch.tensor([[[1.0, 1.0]]]), torch.ones(1, 1, 1)
+    # The code is 3, which the tied decoder makes (3, 6). The treatment's log-odds are 0.
+    expected = (2**2 + 5**2) / 2 + np.log(2)
+    assert network.reconstruction(x, a, *network.encode(x, a)).item() == pytest.approx(expected)

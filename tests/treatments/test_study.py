@@ -14,7 +14,7 @@ from omoptwin.demo.planted import confounded_stays
 from omoptwin.errors import InputError
 from omoptwin.nn.training import generator
 from omoptwin.studies.treatments.fitting import fit_networks, score_network
-from omoptwin.studies.treatments.plans import default_plan, paper_plan
+from omoptwin.studies.treatments.recipes import default_recipe, paper_recipe
 from omoptwin.studies.treatments.twin import TreatmentsTwin
 
 NEW = confounded_stays(1000, 201)
@@ -28,24 +28,24 @@ def curved(count=3000):
     return inputs, (rng.random(count) < expit(odds)).astype(int), np.arange(count) < 2000
 
 
-@pytest.mark.parametrize("make", [default_plan, paper_plan])
+@pytest.mark.parametrize("make", [default_recipe, paper_recipe])
 def test_each_network_alone_beats_logistic_regression(make):
     x, y, known = curved()
-    plan = make(2000, 12, 2, "standard")
-    model = fit_networks(plan, x, y, [known], generator(1))[0][0]
+    recipe = make(2000, 12, 2, "standard")
+    model = fit_networks(recipe, x, y, [known], generator(1))[0][0]
     ours = roc_auc_score(y[~known], score_network(model, x[~known], binary=True)[:, 1])
     linear = LogisticRegression().fit(x[known], y[known]).decision_function(x[~known])
     assert ours > max(roc_auc_score(y[~known], linear) + 0.15, 0.8)
 
 
-@pytest.mark.parametrize("make", [default_plan, paper_plan])
+@pytest.mark.parametrize("make", [default_recipe, paper_recipe])
 def test_the_adversary_trains_the_generator(make):
     x, y, known = curved()
-    plan = replace(make(2000, 12, 2, "quick"), steps=5)
+    recipe = replace(make(2000, 12, 2, "quick"), steps=5)
     biases = [
-        fit_networks(replace(plan, adversarial=on, steps=steps), x, y, [known], generator(1))[0][0][
-            "generator.layers.1.bias"
-        ]
+        fit_networks(replace(recipe, adversarial=on, steps=steps), x, y, [known], generator(1))[0][
+            0
+        ]["generator.layers.1.bias"]
         for on, steps in ((True, 0), (False, 5), (True, 5))
     ]
     assert (biases[0] == biases[1]).all()

@@ -17,7 +17,7 @@ from omoptwin.studies.trials.default import fit_default
 from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.encoding import Encoding
 from omoptwin.studies.trials.families import Levels, Observed
-from omoptwin.studies.trials.fit import Recipe, train_cells
+from omoptwin.studies.trials.fitting import Recipe, train_cells
 from omoptwin.studies.trials.network import Sizes
 from omoptwin.studies.trials.paper import PaperSimulator, fit_paper
 from omoptwin.studies.trials.regression import Regression

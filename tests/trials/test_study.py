@@ -174,8 +174,8 @@ def test_a_continuous_outcome_with_a_users_graph_and_the_papers_model(kit):
 
 def test_full_effort_adds_the_sensitivity_analysis(kit, monkeypatch):
     for effort in ("standard", "full"):
-        monkeypatch.setitem(train.RECIPES, effort, train.RECIPES["quick"])
-    monkeypatch.setitem(evaluate.EFFORTS, "full", evaluate.EFFORTS["quick"])
+        monkeypatch.setitem(train.DEFAULT, effort, train.DEFAULT["quick"])
+    monkeypatch.setitem(evaluate.BUDGETS, "full", evaluate.BUDGETS["quick"])
     monkeypatch.setattr(train, "EPOCHS", (1,))
     monkeypatch.setattr(train, "BATCHES", (32,))
     trial = kit.follow(kit.patients(300, 1), 1).with_columns(died=1)

@@ -19,7 +19,6 @@ import polars as pl
 import pyarrow.parquet as pq
 
 from omoptwin.splits import folds
-from omoptwin.tables import Tables
 
 S = TypeVar("S")
 T = TypeVar("T")
@@ -119,9 +118,3 @@ def in_parallel(work: Callable[[S], T], parts: Iterable[S]) -> Iterator[T]:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
-
-
-def groups(folder: Path, names: Sequence[str], part: int = 0, parts: int = 1) -> Iterator[Tables]:
-    """The named clinical tables, for one group of people at a time. At least one group."""
-    for buckets in bucket_groups(sum(count_rows(folder, name) for name in names), part, parts):
-        yield {name: scan(folder, name, buckets).collect() for name in names}

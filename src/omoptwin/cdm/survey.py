@@ -22,15 +22,6 @@ LENGTHS = (5, 10, 15)
 MOST_ROWS, MOST_PEOPLE = 1_000_000, 50_000
 CONCEPT = "measurement_concept_id"
 LAB = [CONCEPT, "unit_concept_id", "unit"]
-CONCEPT_COLUMNS = {
-    "visit_occurrence": "visit_concept_id",
-    "condition_occurrence": "condition_concept_id",
-    "drug_exposure": "drug_concept_id",
-    "drug_era": "drug_concept_id",
-    "procedure_occurrence": "procedure_concept_id",
-    "measurement": CONCEPT,
-    "observation": "observation_concept_id",
-}
 SCHEMA = pl.Schema(
     {
         "concept_id": pl.Int64,
@@ -90,15 +81,3 @@ def survey_labs(cdm: Cdm) -> pl.DataFrame:
                 series = points.series(length)
                 found.append((*lab, sampling, length, series.height, _dispersion(series), share))
     return pl.DataFrame(found, SCHEMA, orient="row")
-
-
-def unmapped_rows(cdm: Cdm) -> pl.DataFrame:
-    """Each filled clinical `table`, its `rows`, and how many are `unmapped`: concept 0 or none."""
-    found = []
-    for table, column in CONCEPT_COLUMNS.items():
-        if not cdm.is_empty(table):
-            counts = cdm.count(table, by=column)
-            unmapped = counts.filter(pl.col(column).fill_null(0) == 0)
-            found.append((table, counts["count"].sum(), unmapped["count"].sum()))
-    schema = {"table": pl.String, "rows": pl.Int64, "unmapped": pl.Int64}
-    return pl.DataFrame(found, schema, orient="row")

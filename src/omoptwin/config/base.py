@@ -1,5 +1,7 @@
 """What every section of the settings shares."""
 
+from collections import Counter
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, TypeVar, get_args
 
@@ -43,6 +45,15 @@ class Section(BaseModel):
             if isinstance(value, str) and value.lower() in get_args(known[key].annotation):
                 settings[key] = value.lower()
         return settings
+
+
+def require_one_role_each(columns: Iterable[str], added: Collection[str] = ()) -> None:
+    """`added` are the columns that a study's results have of their own."""
+    for name, count in Counter(name.casefold() for name in columns).items():
+        if count > 1:
+            raise ValueError(f"column '{name}' is named twice; each column has one role")
+        if name in added:
+            raise ValueError(f"the results add a column '{name}'; rename yours")
 
 
 class CohortName(Section):

@@ -1,11 +1,10 @@
 """Settings of a `journeys` study."""
 
-from collections import Counter
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from omoptwin.config.base import ColumnType, Data, Many, Section, Study
+from omoptwin.config.base import ColumnType, Data, Many, Section, Study, require_one_role_each
 
 ADDED_COLUMNS = ("replicate", "simulated")
 MAX_COLUMNS = 200
@@ -51,11 +50,7 @@ class Journeys(Study):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for name, uses in Counter(name.casefold() for name in self.columns()).items():
-            if uses > 1:
-                raise ValueError(f"the column '{name}' is named twice; give it one role")
-            if name in ADDED_COLUMNS:
-                raise ValueError(f"the results add a column '{name}'; rename yours")
+        require_one_role_each(self.columns(), ADDED_COLUMNS)
         if self.dropout and "" in self.dropout.values:
             raise ValueError("an empty cell cannot mean drop-out; give those patients a reason")
         if self.dropout and (both := set(self.dropout.values) & set(self.dropout.ongoing)):

@@ -95,3 +95,7 @@ class Labs(Study, Series):
 
     def text_columns(self) -> list[str]:
         return [*self.where, *filter(None, (self.id, self.person))]
+
+    def further(self) -> list[str]:
+        """The columns of the conditions that are not drugs."""
+        return [*sorted(set(self.demographics)), *(f"condition_{n}" for n in self.conditions)]

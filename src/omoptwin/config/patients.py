@@ -1,11 +1,10 @@
 """Settings that the studies of one row per patient share."""
 
-from collections import Counter
 from typing import Self
 
 from pydantic import Field, model_validator
 
-from omoptwin.config.base import ColumnType, Data, Many, Study
+from omoptwin.config.base import ColumnType, Data, Many, Study, require_one_role_each
 
 
 class Patients(Study):
@@ -29,7 +28,5 @@ class Patients(Study):
 
     @model_validator(mode="after")
     def _one_role_each(self) -> Self:
-        for name, count in Counter(n.casefold() for n in [*self.features, *self.roles()]).items():
-            if count > 1:
-                raise ValueError(f"column '{name}' is named twice; each column has one role")
+        require_one_role_each([*self.features, *self.roles()])
         return self

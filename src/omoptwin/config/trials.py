@@ -1,12 +1,11 @@
 """Settings of a `trials` study."""
 
-from collections import Counter
 from graphlib import CycleError, TopologicalSorter
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from omoptwin.config.base import ColumnType, Data, Many, Study
+from omoptwin.config.base import ColumnType, Data, Many, Study, require_one_role_each
 from omoptwin.errors import suggest
 
 MAX_COVARIATES = 100
@@ -68,11 +67,7 @@ class Trials(Study):
         if self.most_different and not self.target:
             raise ValueError("'most_different' needs 'target'")
         names = [*self.covariates, self.arm, *self.outcomes]
-        for name, count in Counter(name.casefold() for name in names).items():
-            if count > 1:
-                raise ValueError(f"column '{name}' is named twice; each column has one role")
-            if name in ADDED_COLUMNS:
-                raise ValueError(f"the twins get a column '{name}' of their own; rename yours")
+        require_one_role_each(names, ADDED_COLUMNS)
         for key, given in (("condition_on", self.condition_on or []), ("types", self.types)):
             for name in set(given) - set(self.covariates):
                 raise ValueError(

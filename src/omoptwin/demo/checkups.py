@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from omoptwin.arrays import Floats
 from omoptwin.demo import concepts as c
 from omoptwin.demo.people import EARLY_DAYS, YEAR
 from omoptwin.demo.records import Records
-from omoptwin.demo.truth import Flags, Floats, logistic
+from omoptwin.demo.truth import Flags, logistic
 
 
 def add_checkups(records: Records) -> None:

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from omoptwin.arrays import Floats
 from omoptwin.demo import concepts as c
-from omoptwin.demo.truth import Flags, Floats, logistic
+from omoptwin.demo.truth import Flags, logistic
 
 Ints = NDArray[np.int64]
 

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Floats
 from omoptwin.demo import concepts as c
 from omoptwin.demo.people import Ints, People
 from omoptwin.demo.schema import SCHEMAS, conform
-from omoptwin.demo.truth import MG_DL_PER_MMOL_L, Flags, Floats
+from omoptwin.demo.truth import MG_DL_PER_MMOL_L, Flags
 from omoptwin.tables import Tables
 
 MICROSECONDS_PER_DAY = 86_400_000_000

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from omoptwin.arrays import Floats
 from omoptwin.demo import concepts as c
 from omoptwin.demo import truth
 from omoptwin.demo.people import Ints
 from omoptwin.demo.records import Records
-from omoptwin.demo.truth import Flags, Floats
+from omoptwin.demo.truth import Flags
 
 LONGEST_STAY = 36
 INERT_DRUGS = [

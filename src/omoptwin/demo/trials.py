@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from omoptwin.demo.truth import Floats, logistic
+from omoptwin.arrays import Floats
+from omoptwin.demo.truth import logistic
 
 HORIZON = 1826
 

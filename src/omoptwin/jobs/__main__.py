@@ -10,14 +10,13 @@ import resource
 import shutil
 import sys
 import time
-from hashlib import sha256
 from importlib import import_module
 from pathlib import Path
 
 from omoptwin.errors import InputError
 from omoptwin.jobs.job import Job
 from omoptwin.jobs.logs import record_failure, start_log
-from omoptwin.jobs.places import CHECKPOINTS, OWN
+from omoptwin.jobs.places import CHECKPOINTS, OWN, REPORTS, short_hash
 
 SNAKEMAKE, START = os.getppid(), time.monotonic()
 
@@ -28,17 +27,13 @@ def _remove(path: Path) -> None:
     path.unlink(missing_ok=True)
 
 
-def _short(value: object) -> str:
-    return sha256(repr(value).encode()).hexdigest()[:16]
-
-
 def _execute(spec: dict[str, str], inputs: list[Path], outputs: list[Path]) -> None:
     # A job that outlived a killed run may still be writing these outputs.
-    fcntl.flock(os.open(OWN / _short(outputs), os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
+    fcntl.flock(os.open(OWN / short_hash(outputs), os.O_CREAT | os.O_RDWR), fcntl.LOCK_EX)
 
-    checkpoints = CHECKPOINTS / _short(outputs)
+    checkpoints = CHECKPOINTS / short_hash(outputs)
     marks = [p.read_text() if p.suffix == ".sha" else p.stat().st_mtime_ns for p in inputs]
-    os.environ["OMOPTWIN_CHECKPOINTS"] = str(checkpoints / _short([spec, marks]))
+    os.environ["OMOPTWIN_CHECKPOINTS"] = str(checkpoints / short_hash([spec, marks]))
 
     # Snakemake would take a killed job's half-written output for a result, were it behind a
     # checkpoint. So an output gets its name only once all of them are whole.
@@ -75,7 +70,7 @@ def main() -> int:
 
     # Snakemake gives torch and BLAS the job's threads through this variable.
     os.environ["POLARS_MAX_THREADS"] = os.environ.get("OMP_NUM_THREADS", "1")
-    if arguments.output[0].parent.name != "reports":
+    if arguments.output[0].parent != REPORTS:
         os.umask(0o077)
     start_log(arguments.log)
     try:

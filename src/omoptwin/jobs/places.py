@@ -1,7 +1,9 @@
 """Where a run keeps its own affairs, in the project's folder."""
 
+from hashlib import sha256
 from pathlib import Path
 
+REPORTS = Path("results/reports")
 LOGS = Path("results/logs")
 CHECKPOINTS = Path("results/work/checkpoints")
 OWN = Path(".snakemake/omoptwin")
@@ -10,3 +12,7 @@ FINGERPRINTS = OWN / "fingerprints"
 PACKAGE = OWN / "package"
 """Holds a link to this package alone, from which jobs import it in any environment."""
 OUTLINES = OWN / "outlines"
+
+
+def short_hash(value: object) -> str:
+    return sha256(repr(value).encode()).hexdigest()[:16]

@@ -14,10 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.svm import SVC, SVR
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.learners import stored
 from omoptwin.learners.crossfit import Fit, cross_fit
-from omoptwin.learners.stored import Tensors, Tree
-from omoptwin.metrics.fidelity import Array
+from omoptwin.learners.stored import Tree
 
 Learner = Callable[..., list[Tensors]]
 TREES = {"quick": 12, "standard": 120, "full": 300}

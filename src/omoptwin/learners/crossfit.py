@@ -10,9 +10,8 @@ import numpy as np
 import polars as pl
 
 from omoptwin import splits
+from omoptwin.arrays import Array, Tensors
 from omoptwin.learners import stored
-from omoptwin.learners.stored import Tensors
-from omoptwin.metrics.fidelity import Array
 
 FOLDS = 5
 FEW = 100
@@ -52,8 +51,19 @@ class Fit(NamedTuple):
         return scores
 
 
-def select(paths: Sequence[Sequence[Tensors]], held_out: Array, y: Array, folds: Array) -> Fit:
-    """`paths` has each model's candidates; `held_out` is (candidates, patients, outputs)."""
+def select(
+    paths: Sequence[Sequence[Tensors]],
+    score: Callable[[Tensors, Array], Array],
+    x: Array,
+    y: Array,
+    folds: Array,
+) -> Fit:
+    """`paths` has each model's candidates, of which the held-out scores choose one."""
+    parts = [
+        np.stack([score(model, x[folds == fold]) for model in path])
+        for fold, path in enumerate(paths[:-1])
+    ]
+    held_out = in_order(parts, folds)
     losses = stored.losses(held_out, y)
     best = np.array([losses[:, rows].mean(1).argmin() for rows in training_rows(folds)])
     chosen = [path[index] for path, index in zip(paths, best, strict=True)]
@@ -64,11 +74,7 @@ def cross_fit(
     learn: Callable[[Array, Array], list[Tensors]], x: Array, y: Array, folds: Array
 ) -> Fit:
     paths = [learn(x[rows], y[rows]) for rows in training_rows(folds)]
-    parts = [
-        np.stack([stored.score(model, x[folds == fold]) for model in path])
-        for fold, path in enumerate(paths[:-1])
-    ]
-    return select(paths, in_order(parts, folds), y, folds)
+    return select(paths, stored.score, x, y, folds)
 
 
 def in_order(parts: Sequence[Array], folds: Array) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, Field
 
-from omoptwin.errors import InputError
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
+from omoptwin.errors import INPUT, InputError
 from omoptwin.nn.columns import FEW_VALUES, Categorical, Column, fit_columns, level_keys
 from omoptwin.sources.table import numbers, pick
 
@@ -94,10 +94,6 @@ class Encoding(BaseModel):
         """For each column of the matrix, the place of its feature."""
         return np.repeat(np.arange(len(self.features)), [f.width for f in self.features])
 
-    def text_columns(self) -> list[str]:
-        """To be read as written: a few new codes, such as 250.10, could pass for numbers."""
-        return [column.name for column in self.columns if column.dtype == "text"]
-
     def matrix(self, frame: pl.DataFrame) -> Array:
         parts = [feature.encode(frame[feature.column.name]) for feature in self.features]
         return np.hstack(parts, dtype=np.float32)
@@ -107,7 +103,7 @@ class Encoding(BaseModel):
 
         A column that always had one of two categories has no way to say "neither".
         """
-        frame = pick(given, [column.name for column in self.columns], "The input")
+        frame = pick(given, [column.name for column in self.columns], INPUT)
         unlike, unreadable = np.zeros((2, frame.height), bool)
         for column in self.columns:
             values = frame[column.name]
@@ -121,7 +117,7 @@ class Encoding(BaseModel):
                     what = "neither '{}' nor '{}', and get no prediction".format(*column.levels)
                 unlike |= odd & (not column.missing)
             else:
-                frame = frame.with_columns(values := numbers(values, "The input"))
+                frame = frame.with_columns(values := numbers(values, INPUT))
                 present = values.is_not_null().to_numpy()
                 low, high = column.quantiles[0], column.quantiles[-1]
                 odd = np.abs(values.to_numpy() - (low + high) / 2) > 0.75 * (high - low)

@@ -10,9 +10,8 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.learners import stored
-from omoptwin.learners.stored import Tensors
-from omoptwin.metrics.fidelity import Array
 
 MOST_COLUMNS = 1500
 """Each round inverts a matrix of this size."""

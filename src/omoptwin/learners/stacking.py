@@ -10,10 +10,9 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import softmax
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.learners import stored
 from omoptwin.learners.crossfit import Fit, training_rows
-from omoptwin.learners.stored import Tensors
-from omoptwin.metrics.fidelity import Array
 
 WEIGHT_SD, SHIFT_SD = 0.25, 0.1
 """The priors' standard deviations."""

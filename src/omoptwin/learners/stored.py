@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array, Tensors
 
-Tensors = dict[str, Array]
 CELLS = 1 << 18
 """How many pairs of a patient and a tree are walked at once."""
 

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import rankdata
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 CUTS = (-0.5, -0.3, -0.1, 0.1, 0.3, 0.5)
 CLEAR = 3.5
@@ -26,21 +26,6 @@ def pearson(rows: Array) -> Array:
 
 def spearman(rows: Array) -> Array:
     return pearson(rankdata(rows, axis=0, nan_policy="omit"))
-
-
-def people_behind(rows: Array) -> Array:
-    """For masking: the smallest count of people that each correlation reveals."""
-    known = ~np.isnan(rows)
-    tallies = [np.unique(own[~np.isnan(own)], return_counts=True) for own in rows.T]
-    # A column that a few people set apart gives away their values in every other column.
-    apart = np.array([counts.sum() - counts.max() or len(rows) for _, counts in tallies])
-    people = np.minimum(known.T * 1.0 @ known, np.minimum.outer(apart, apart))
-    # With its margins, the correlation of two flags gives away their whole table.
-    flags = np.array([len(values) == 2 for values, _ in tallies])
-    sides = [(rows == [values[end] for values, _ in tallies]) * flags * 1.0 for end in (0, -1)]
-    for cell in (a.T @ b for a in sides for b in sides):
-        people = np.where(cell > 0, np.minimum(people, cell), people)
-    return np.asarray(people, np.int64)
 
 
 def pairs_of(correlations: Array) -> Array:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import norm, rankdata
 
+from omoptwin.arrays import Array, subsample
 from omoptwin.metrics.copies import FALSE_ALARMS, Gauge
-from omoptwin.metrics.fidelity import Array, subsample
 from omoptwin.metrics.neighbours import distances, in_deviations, nearest
 
 TARGETS = 1500

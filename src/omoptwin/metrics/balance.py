@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
+from omoptwin.metrics.headcounts import people_apart
 from omoptwin.nn.columns import Column, Continuous
 
 
@@ -25,13 +26,14 @@ class Characteristics(NamedTuple):
         known, ones = (~np.isnan(self.values)).sum(0), (self.values == 1).sum(0)
         lesser = np.where(ones % known.clip(1) == 0, known, np.minimum(ones, known - ones))
         people = np.asarray(np.where(self.is_share, lesser, known))
-        # The mean of a dose that is nearly always zero tells of the few who had any.
         for line in np.flatnonzero(~self.is_share):
-            values = self.values[:, line]
-            sizes = np.unique_counts(values[~np.isnan(values)]).counts
-            if len(sizes) > 1 and sizes.max() > 1:
-                people[line] = sizes.sum() - sizes.max()
+            people[line] = people_apart(self.values[:, line])
         return people
+
+    def summary(self) -> tuple[Array, Array]:
+        """Each line's mean and sample standard deviation."""
+        (mean, variance), known = moments(self.values), (~np.isnan(self.values)).sum(0)
+        return mean, np.sqrt(variance * known / (known - 1).clip(1))
 
     def among(self, rows: Array) -> "Characteristics":
         return self._replace(values=self.values[rows])

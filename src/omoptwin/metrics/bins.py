@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 
 def round_edges(values: Array, bins: int) -> Array:

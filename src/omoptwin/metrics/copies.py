@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import betabinom
 
-from omoptwin.metrics.fidelity import Array, subsample
+from omoptwin.arrays import Array, subsample
 from omoptwin.metrics.neighbours import distances, in_deviations
 
 MOST_ROWS = 5000
@@ -55,12 +55,13 @@ def _within(share: float, fake: Array, real: Array) -> Gauge:
 
 def _exact(fake: Array, real: Array, training: Array) -> Gauge:
     # Discrete rows repeat by chance. Repeats among the training rows sharpen that rate.
-    counts, equal = np.unique(training, axis=0, return_counts=True)[1], int((real == 0).sum())
-    repeats = int(counts[counts > 1].sum()) + equal
+    counts = np.unique(training, axis=0, return_counts=True)[1]
+    repeats = int(counts[counts > 1].sum() + (real == 0).sum())
     # Repeats come in pairs, so they carry half the evidence of independent draws.
     others = len(training) + len(real) - repeats
     limit = _limit(repeats / 2 + 0.5, others / 2 + 0.5, len(fake))
-    return Gauge(float((fake == 0).mean()), equal / len(real), limit, equal)
+    equal = int((real == 0).sum()) if len(real) else repeats
+    return Gauge(float((fake == 0).mean()), equal / (len(real) or len(training)), limit, equal)
 
 
 def find_copies(training: Array, held_out: Array, synthetic: Array, seed: int) -> Copies:
@@ -75,7 +76,7 @@ def find_copies(training: Array, held_out: Array, synthetic: Array, seed: int) -
     ratios = [(pair[:, 0] + 1e-9) / (pair[:, -1] + 1e-9) for pair in pairs]
     return Copies(
         _exact(fake, real, training),
-        _within(0, fake, real),
+        _within(0, fake, real)._replace(people=int((real == 0).sum())),
         _within(NEAR, fake, real),
         _within(NEAR, *ratios),
         (float(np.median(fake)), float(np.median(real))),
@@ -83,15 +84,21 @@ def find_copies(training: Array, held_out: Array, synthetic: Array, seed: int) -
     )
 
 
+def worse(a: Copies, b: Copies) -> Copies:
+    """Each gauge of the search in which it comes nearer to its limit; the medians of the first."""
+    pairs = zip(a[:4], b[:4], strict=True)
+    exact, very_near, near, singling = (max(p, key=lambda g: g.found - g.limit) for p in pairs)
+    return Copies(exact, very_near, near, singling, a.distance, a.ratio)
+
+
 def halved_copies(training: Array, synthetic: Array, seed: int) -> Copies:
     """For a model that saw everyone: the worse of two searches, each half held out from the other.
 
     The model saw both halves, but only memorising brings it closer to one than the other half is.
     """
-    a, b = np.array_split(np.random.default_rng(seed).permutation(training), 2)
-    first, second = (find_copies(*halves, synthetic, seed) for halves in ((a, b), (b, a)))
-    worse = (
-        max(pair, key=lambda g: g.found - g.limit)
-        for pair in zip(first[:4], second[:4], strict=True)
-    )
-    return first._replace(**dict(zip(Copies._fields, worse, strict=False)))
+    rng = np.random.default_rng(seed)
+    a, b = np.array_split(rng.permutation(training), 2)
+    found = worse(*(find_copies(*halves, synthetic, seed) for halves in ((a, b), (b, a))))
+    # Exact copies need no yardstick but the patients' own repeats, so all of them count at once.
+    training, synthetic = in_deviations(training, subsample(synthetic, MOST_ROWS, rng))
+    return found._replace(exact=_exact(distances(synthetic, training)[:, 0], np.empty(0), training))

@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from omoptwin.metrics.fidelity import Array, matrix_power
+from omoptwin.arrays import Array
+from omoptwin.metrics.fidelity import matrix_power
 
 
 def _expected_scores(column: Array) -> Array:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.distance import jensenshannon
 
+from omoptwin.arrays import Array, subsample
 from omoptwin.metrics.bins import bin_of
-from omoptwin.metrics.fidelity import Array, subsample
 
 
 def jensen_shannon(real: Array, synthetic: Array, edges: Array) -> float:

@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.metrics.prediction import binary_auc
 
 MOST_ROWS = 3000

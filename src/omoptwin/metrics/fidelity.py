@@ -1,11 +1,10 @@
 """How alike two samples of vectors are."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from omoptwin.arrays import Array, subsample
 
 
 class Frechet(NamedTuple):
@@ -36,15 +35,6 @@ def frechet(real: Array, synthetic: Array) -> Frechet:
     a, b = (np.atleast_2d(np.cov(x, rowvar=False, dtype=np.float64)) for x in (real, synthetic))
     shift = real.mean(0, dtype=np.float64) - synthetic.mean(0, dtype=np.float64)
     return Frechet(float(shift @ shift), bures(a, b))
-
-
-def subsample(rows: Array, most: int, rng: np.random.Generator) -> Array:
-    return rows if len(rows) <= most else rows[np.sort(rng.choice(len(rows), most, replace=False))]
-
-
-def in_turn(rows: int, n: int, seed: int) -> NDArray[np.int64]:
-    """`n` row numbers that use every row equally often, to within one."""
-    return np.resize(np.random.default_rng(seed).permutation(rows), n)
 
 
 def _squared_distances(a: Array, b: Array) -> Array:

@@ -6,8 +6,8 @@ from itertools import permutations
 import numpy as np
 from scipy.special import entr
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.associations import pearson
-from omoptwin.metrics.fidelity import Array
 
 
 def correlation_ratio(codes: Array, values: Array) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 
 def nearest(queries: Array, rows: Array, count: int = 1) -> Array:

@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit, stdtrit
 from scipy.stats import beta, rankdata
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 Z = 1.959964
 FALSE_POSITIVE_RATES = np.linspace(0, 1, 51)

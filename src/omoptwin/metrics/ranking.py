@@ -2,10 +2,10 @@
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from scipy.stats import ks_2samp, kstwo
 
-Floats = NDArray[np.float64]
+from omoptwin.arrays import Floats
+
 # Up to this size of the larger sample, scipy's two-sample test is exact by default.
 EXACT_UP_TO = 10_000
 ALPHA = 0.05

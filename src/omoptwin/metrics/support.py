@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 LEVELS = np.linspace(0, 1, 30)
 

@@ -6,7 +6,7 @@ lifelines fits one sample at a time, which is too slow for a bootstrap. These ar
 import numpy as np
 from scipy.special import expit
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 
 class RiskSets:

@@ -1,20 +1,20 @@
 """Columns as numbers and back: one bounded, invertible transform each, fitted on training rows."""
 
 import logging
-from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import BaseModel
 from scipy.special import ndtr, ndtri
 
+from omoptwin.arrays import Floats
 from omoptwin.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
 
-Floats = NDArray[np.float64]
 KNOTS = 201
 MAX_LEVELS = 200
 FEW_VALUES = 10
@@ -120,14 +120,41 @@ class Categorical(BaseModel):
 
 
 Column = Continuous | Categorical
-COLUMNS = TypeAdapter(list[Annotated[Column, Field(discriminator="type")]])
-"""`COLUMNS.dump_python` gives JSON for the model store; `COLUMNS.validate_python` reads it."""
 
 
 def level_keys(column: pl.Series) -> pl.Series:
     """Equal for values that name one category: 1, 1.0 and true; Placebo and PLACEBO."""
     keys = _texts(column).str.to_lowercase().str.replace(r"^(-?\d+)\.0+$", "${1}")
     return keys.replace({"true": "1", "false": "0"})
+
+
+def keys_of(values: Sequence[str]) -> set[str]:
+    """The `level_keys` of a setting's values."""
+    return set(level_keys(pl.Series(values, dtype=pl.String)))
+
+
+def text_columns(columns: Iterable[Column]) -> list[str]:
+    """To be read as written: a few new codes, such as 250.10, could pass for numbers."""
+    return [column.name for column in columns if column.dtype == "text"]
+
+
+def as_number(column: Column, values: pl.Series) -> Floats:
+    """A number as it is and a category as its code, NaN where missing."""
+    if isinstance(column, Continuous):
+        return values.cast(pl.Float64).to_numpy()
+    codes = column.encode(values)
+    return np.where(codes < len(column.levels), codes, np.nan)
+
+
+def as_numbers(columns: Sequence[Column], frame: pl.DataFrame) -> Floats:
+    return np.column_stack([as_number(column, frame[column.name]) for column in columns])
+
+
+def within_range(column: Column, values: pl.Series) -> pl.Series:
+    """Whether training had such a value. A missing one passes."""
+    if isinstance(column, Continuous):
+        return values.is_between(column.quantiles[0], column.quantiles[-1]).fill_null(True)
+    return values.is_null() | pl.Series(column.encode(values) < len(column.levels))
 
 
 def _texts(column: pl.Series) -> pl.Series:

@@ -16,6 +16,7 @@ FIGURES = pl.Schema(
         **dict.fromkeys(["x", "value", "low", "high"], pl.Float64),
         "people": pl.Int64,
         "partition": pl.String,
+        "linked": pl.Boolean,
     }
 )
 CHECKS = pl.Schema(
@@ -82,6 +83,7 @@ class Findings:
         high: ArrayLike = math.nan,
         people: ArrayLike = 0,
         partition: ArrayLike = "",
+        linked: ArrayLike = False,
     ) -> None:
         """One figure, or a curve or map of them: the arguments broadcast as numpy's do.
 
@@ -92,8 +94,10 @@ class Findings:
                 and below `min_cell_count`.
             partition: Names the whole of which the figure is a part, such as a histogram. Masking
                 then hides further parts, so that none can be found by subtraction.
+            linked: A model's linked figures of one item are masked together, such as a line of
+                Table 1 in each arm: a known total would give one away from the others.
         """
-        given = (metric, model, subset, item, x, value, low, high, people, partition)
+        given = (metric, model, subset, item, x, value, low, high, people, partition, linked)
         columns = np.broadcast_arrays(*map(np.asarray, given))
         frame = pl.DataFrame(dict(zip(FIGURES, (c.ravel() for c in columns), strict=True)))
         self._figures.append(frame.cast(FIGURES).fill_nan(None))

@@ -20,9 +20,9 @@ def mask_figures(figures: pl.DataFrame, minimum: int) -> pl.DataFrame:
     telling = _small(people.filter(small).sum(), minimum).over(whole)
     next_smallest = pl.when(people >= minimum).then(people).rank("ordinal").over(whole) == 1
     masked = small | ((pl.col("partition") != "") & telling & next_smallest.fill_null(False))
-    return _hide(figures.with_columns(masked=masked), "value", "low", "high").drop(
-        "people", "partition"
-    )
+    with_it = pl.col("linked") & pl.col("masked").any().over("model", "item", "linked")
+    marked = figures.with_columns(masked=masked).with_columns(pl.col("masked") | with_it)
+    return _hide(marked, "value", "low", "high").drop("people", "partition", "linked")
 
 
 def mask_categories(figures: pl.DataFrame, categories: pl.DataFrame, minimum: int) -> pl.DataFrame:
@@ -50,16 +50,19 @@ def mask_checks(checks: pl.DataFrame, minimum: int) -> pl.DataFrame:
 def mask_attrition(attrition: pl.DataFrame, minimum: int) -> pl.DataFrame:
     """Attrition as figures. No count shown is small, nor is the difference between two."""
     shown: dict[str, list[int]] = {}
+    remaining: list[int] = []
     masked = []
     # From the end, so that the count that a study finally rests on is the one that survives.
     rows = attrition.with_row_index().sort(
         pl.col("kind") == "note", "index", descending=[False, True]
     )
-    for flow, count in rows.select("flow", "count").rows():
-        others = shown.setdefault(flow, [0])
-        masked.append(any(0 < abs(count - other) < minimum for other in others))
+    for flow, kind, count in rows.select("flow", "kind", "count").rows():
+        # One flow can go on from another, as a study's does from its cohort's.
+        own, across = shown.setdefault(flow, [0]), remaining if kind == "remaining" else []
+        masked.append(any(0 < abs(count - other) < minimum for other in [*own, *across]))
         if not masked[-1]:
-            others.append(count)
+            own.append(count)
+            across.append(count)
     marked = rows.with_columns(masked=pl.Series(masked, dtype=pl.Boolean)).sort("index")
     return _hide(marked, "count").select(
         metric=pl.format("attrition_{}", "kind"),

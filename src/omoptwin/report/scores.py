@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.learners.stacking import member_names
-from omoptwin.learners.stored import Tensors
 from omoptwin.metrics import prediction
-from omoptwin.metrics.fidelity import Array
 from omoptwin.metrics.prediction import Score
 from omoptwin.report.findings import Findings, Rule
 

@@ -5,12 +5,13 @@ from fnmatch import fnmatchcase
 from hashlib import blake2b
 
 import polars as pl
+from pydantic import BaseModel
 
 from omoptwin.attrition import Attrition
 from omoptwin.config.patients import Patients
-from omoptwin.errors import InputError, suggest
-from omoptwin.learners.encoding import pool_rare
-from omoptwin.nn.columns import level_keys
+from omoptwin.errors import INPUT, InputError, suggest
+from omoptwin.learners.encoding import Encoding, pool_rare
+from omoptwin.nn.columns import level_keys, text_columns
 from omoptwin.sources.table import numbers, pick
 from omoptwin.studies.steps import Dataset
 
@@ -20,6 +21,16 @@ ROW = "(row)"
 """Without an id: the number of the row in the input."""
 COHORT_ID = "person_id"
 MAX_PATIENTS = 5_000_000
+
+
+class Described(BaseModel):
+    """What a stored model keeps of its table."""
+
+    id: str | None
+    encoding: Encoding
+
+    def text_columns(self) -> list[str]:
+        return text_columns(self.encoding.columns) + ([self.id] if self.id else [])
 
 
 def id_column(settings: Patients, rows: pl.DataFrame) -> str | None:
@@ -122,4 +133,4 @@ def _mostly_numbers(column: pl.Series) -> bool:
 
 def ids_of(given: pl.DataFrame, id: str | None) -> list[pl.Series]:
     """What leads each row of `predict`'s output."""
-    return pick(given, [id], "The input").get_columns() if id else []
+    return pick(given, [id], INPUT).get_columns() if id else []

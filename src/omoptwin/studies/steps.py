@@ -9,8 +9,9 @@ does all reading and writing.
     evaluate(settings, prepared, trained, samples, run) -> Findings
     report(settings, figures) -> Page
 
-`inputs` holds a `Dataset` for each setting that names a file or cohort. The module `twin` holds
-the study's subclass of `studies.twin.Twin`.
+`inputs` holds a `Dataset` for each setting that names a file or cohort; for `labs`, the tables
+of its series. A study that generates nothing has no `sample`. The module `twin` holds the
+study's subclass of `studies.twin.Twin`.
 """
 
 from dataclasses import dataclass, field

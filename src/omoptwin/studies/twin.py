@@ -14,7 +14,7 @@ from omoptwin.nn.store import Model
 from omoptwin.studies.withheld import MARK, marked
 from omoptwin.tables import Tables, read_tables
 
-MAX_DRAWS = 1_000_000_000
+USUAL_N, MAX_DRAWS = 1000, 1_000_000_000
 
 
 @dataclass(frozen=True)

@@ -2,15 +2,18 @@
 
 import numpy as np
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.attacks import attack, by_folds
-from omoptwin.metrics.copies import halved_copies
+from omoptwin.metrics.copies import halved_copies, worse
 from omoptwin.nn.columns import Categorical
 from omoptwin.report.audit import record_audit
 from omoptwin.studies.journeys import summaries
-from omoptwin.studies.journeys.coding import Array, Coding, Cohort
+from omoptwin.studies.journeys.coding import Coding, Cohort
 from omoptwin.studies.journeys.scoring import Scoring
 
 MOST_PATIENTS = 20_000
+IDENTIFYING = 4
+"""So many static columns are also audited alone: new visits would hide copies of them."""
 
 
 def _rows(coding: Coding, cohort: Cohort) -> Array:
@@ -38,5 +41,9 @@ def audit(scoring: Scoring) -> None:
         crossed = {number - 1: some(coding.numbers(part)) for (number,), part in parts.items()}
         attacks = attack(list(by_folds(scored, scoring.fold, crossed)), features, seed)
         final = scoring.samples["synthetic"] if model == "default" else table
-        copies = halved_copies(everyone, some(coding.numbers(final)), seed)
+        fake = some(coding.numbers(final))
+        copies = halved_copies(everyone, fake, seed)
+        if len(coding.given) >= IDENTIFYING:
+            static = features < len(coding.given)
+            copies = worse(copies, halved_copies(everyone[:, static], fake[:, static], seed))
         record_audit(scoring.findings, copies, attacks, model)

@@ -8,8 +8,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.preprocessing import StandardScaler
 
+from omoptwin.arrays import Array
 from omoptwin.studies.journeys import summaries
-from omoptwin.studies.journeys.coding import Array
 from omoptwin.studies.journeys.scoring import Scoring
 
 PENALTIES = (0.003, 0.01, 0.03, 0.1, 0.3, 1.0)

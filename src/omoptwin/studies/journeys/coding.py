@@ -2,22 +2,20 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
+from omoptwin.arrays import Array
 from omoptwin.config.journeys import Journeys
-from omoptwin.nn.columns import Categorical, Column, Continuous, fit_columns
+from omoptwin.nn.columns import Categorical, Column, Continuous, as_number, fit_columns
 from omoptwin.studies.journeys.scale import Scale
-from omoptwin.studies.journeys.visits import named
+from omoptwin.studies.journeys.visits import PLACES, named
 
-Array = NDArray[Any]
 Coded = Annotated[Scale | Categorical, Field(discriminator="type")]
 Clock = Literal["integer", "float", "date", "datetime"]
-PLACES = 8
 
 
 @dataclass(frozen=True)
@@ -78,13 +76,6 @@ def ticks(time: pl.Series) -> Array:
     """Times as numbers: days for dates, and seconds for dates with a time of day."""
     number = time.dt.epoch("s") if time.dtype == pl.Datetime else time.to_physical()
     return number.cast(pl.Float64).to_numpy()
-
-
-def number(column: Column, values: pl.Series) -> Array:
-    if isinstance(column, Continuous):
-        return values.cast(pl.Float64).to_numpy()
-    codes = column.encode(values)
-    return np.where(codes < len(column.levels), codes, np.nan)
 
 
 def _fit(frame: pl.DataFrame, types: Mapping[str, str]) -> list[Coded]:
@@ -186,8 +177,8 @@ class Coding(BaseModel):
         gaps = np.diff(time, prepend=np.nan).round(PLACES)
         gaps[first] = np.nan
         attended = ~np.isnan(time)
-        static = [*(number(column, patients[column.name]) for column in self.given), time[first]]
-        values = [gaps, *(number(column, visits[column.name]) for column in self.measures)]
+        static = [*(as_number(column, patients[column.name]) for column in self.given), time[first]]
+        values = [gaps, *(as_number(column, visits[column.name]) for column in self.measures)]
         ending = patients.get_column(self.ending.name, default=pl.Series([None] * len(first)))
         return Cohort(
             np.column_stack(static),

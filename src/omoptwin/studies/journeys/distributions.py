@@ -4,11 +4,14 @@ import numpy as np
 import polars as pl
 from scipy.stats import ks_2samp
 
-from omoptwin.metrics.bins import bin_of, round_edges
+from omoptwin.arrays import Array
+from omoptwin.metrics.bins import bin_of, centres, round_edges
 from omoptwin.metrics.density import jensen_shannon
-from omoptwin.nn.columns import Categorical, Column
+from omoptwin.metrics.headcounts import headcounts, people_apart
+from omoptwin.metrics.prediction import Z
+from omoptwin.nn.columns import Categorical, Column, as_number
 from omoptwin.studies.journeys import checks
-from omoptwin.studies.journeys.coding import Array, Cohort, number
+from omoptwin.studies.journeys.coding import Cohort
 from omoptwin.studies.journeys.scoring import Scoring, people
 
 BINS = 14
@@ -30,7 +33,7 @@ def _edges(column: Column, values: Array) -> Array:
 
 def _counts(bins: Array, patient: Array, size: int, model: str) -> tuple[Array, Array]:
     """Each bin's share, and the number of real patients in it."""
-    distinct = np.bincount(np.unique(patient * size + bins) % size, minlength=size)
+    distinct = headcounts(bins, patient, size)
     return np.bincount(bins, minlength=size) / max(len(bins), 1), distinct * (model == "real")
 
 
@@ -52,8 +55,15 @@ def describe(scoring: Scoring, model: str, cohort: Cohort) -> None:
                 partition=name,
             )
         else:
-            centres = (edges[1:] + edges[:-1]) / 2
-            add("density", model, shares, subset=name, x=centres, people=count, partition=name)
+            add(
+                "density",
+                model,
+                shares,
+                subset=name,
+                x=centres(edges),
+                people=count,
+                partition=name,
+            )
             early = known & (numbers <= MOST_VISITS)
             count = np.bincount(numbers[early])
             visit = np.flatnonzero(count)
@@ -61,8 +71,9 @@ def describe(scoring: Scoring, model: str, cohort: Cohort) -> None:
                 np.bincount(numbers[early], values[early] ** k)[visit] / count[visit]
                 for k in (1, 2)
             )
-            margin = 1.96 * np.sqrt((squares - means**2).clip(0) / count[visit]) if real else np.nan
-            band = {"low": means - margin, "high": means + margin, "people": count[visit] * real}
+            margin = Z * np.sqrt((squares - means**2).clip(0) / count[visit]) if real else np.nan
+            behind = [people_apart(values[numbers == k]) for k in visit] if real else 0
+            band = {"low": means - margin, "high": means + margin, "people": behind}
             add("course", model, means, subset=name, x=visit, **band)
         if j and column.missing:
             add("missing", model, 1 - known.mean(), item=name, people=people(patient, known) * real)
@@ -123,7 +134,9 @@ def look_ahead(scoring: Scoring) -> None:
         for model, table in scoring.tables("ahead").items():
             drawn = table.filter(pl.col("ahead") == ahead)
             values = drawn["values"].struct.unnest()
-            numbers = np.column_stack([number(column, values[column.name]) for column in measures])
+            numbers = np.column_stack(
+                [as_number(column, values[column.name]) for column in measures]
+            )
             others[model] = numbers, half[real.patient[drawn["row"].to_numpy()]]
         count = min(people(real.patient[known][mask]) for mask in (side, ~side))
         # Always one half against the other, so that every curve has the same sampling noise.

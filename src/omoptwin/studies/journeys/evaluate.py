@@ -22,7 +22,6 @@ def evaluate(
     findings.facts["time"] = {"date": "days", "datetime": "seconds"}.get(
         coding.clock, f"the unit of '{coding.time}'"
     )
-    findings.add("patients", "real", len(scoring.ids), people=len(scoring.ids))
     named = [*coding.measures, *[coding.ending] * bool(coding.ending.name)]
     record_categories(findings, named, scoring.visits, coding.id)
 

@@ -35,26 +35,11 @@ class Recipe:
     """Its delta."""
 
 
-_DEFAULT = Recipe(
-    True, 24, 340, 60, rate=0.03, average=0.97, stride=4, adversarial=0.5, supervised=0
-)
-DEFAULT: dict[str, Recipe] = {
-    "quick": replace(_DEFAULT, width=8, pretraining=46, joint=4, batch=32, rate=0.04, average=0.8),
-    "standard": _DEFAULT,
-    "full": replace(_DEFAULT, width=48, pretraining=2000, joint=1000, rate=0.008, average=0.995),
-}
-PAPER: dict[str, Recipe] = {
-    "quick": Recipe(False, 8, 10, 10, rate=0.01, batch=32),
-    "standard": Recipe(False, 32, 250, 350, rate=0.005),
-    "full": Recipe(False, 128, 3000, 7000, rate=0.001),
-}
-
-
 def _squared(a: Tensor, b: Tensor) -> Tensor:
     return (a - b).square().mean(2)
 
 
-class Fit:
+class Trainer:
     def __init__(
         self,
         gan: ClinicalGan,

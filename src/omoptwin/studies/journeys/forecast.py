@@ -8,8 +8,8 @@ import polars as pl
 import torch
 from scipy.special import ndtri
 
+from omoptwin.arrays import Array
 from omoptwin.nn.columns import Column, Continuous
-from omoptwin.studies.journeys.coding import Array
 from omoptwin.studies.journeys.models import Fitted
 from omoptwin.studies.journeys.network import State
 from omoptwin.studies.journeys.rollout import ending_logits, roll, select

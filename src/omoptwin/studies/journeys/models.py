@@ -9,29 +9,32 @@ import torch
 from pydantic import TypeAdapter
 from torch import Tensor
 
+from omoptwin.arrays import Array
 from omoptwin.nn.columns import Categorical, Column, Continuous
 from omoptwin.nn.stack import restore, weights
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
 from omoptwin.studies.journeys.cells import CELLS, REACH
-from omoptwin.studies.journeys.coding import Array, Coding, Cohort
+from omoptwin.studies.journeys.coding import Coding, Cohort
 from omoptwin.studies.journeys.heads import Field
-from omoptwin.studies.journeys.network import ClinicalGan, Design, Networks
+from omoptwin.studies.journeys.network import Architecture, ClinicalGan, Networks
 from omoptwin.studies.journeys.packing import Batch, Store
 
 FOLDS = 5
-DESIGN = TypeAdapter(Design)
+ARCHITECTURE = TypeAdapter(Architecture)
 CENTRING_ROWS = 20_000
 FEWEST_FOR_SCHEDULE = 10
 
 
-def design_of(coding: Coding, cohort: Cohort, width: int, *, likelihood: bool) -> Design:
+def architecture_of(
+    coding: Coding, cohort: Cohort, width: int, *, likelihood: bool
+) -> Architecture:
     static, visit = (
         [Field(len(c.levels) if isinstance(c, Categorical) else 0, c.missing) for c in columns]
         for columns in (coding.static, coding.visit)
     )
     longest, dated = int(cohort.lengths.max()), coding.clock.startswith("date")
-    return Design(static, visit, coding.dropout, longest, dated, width, likelihood)
+    return Architecture(static, visit, coding.dropout, longest, dated, width, likelihood)
 
 
 def store_of(scores: Sequence[Cohort], device: torch.device) -> Store:
@@ -106,7 +109,7 @@ def adapt(
 
 
 def to_model(networks: Networks, index: int, coding: Coding, **more: Any) -> Model:
-    design = DESIGN.dump_python(networks.design, mode="json")
+    design = ARCHITECTURE.dump_python(networks.design, mode="json")
     description = {"design": design, "coding": coding.model_dump(mode="json"), **more}
     return Model("journeys", description, weights(networks, [index]))
 
@@ -122,7 +125,7 @@ class Fitted:
     @classmethod
     def load(cls, model: Model) -> Self:
         described = model.description
-        gan = ClinicalGan(DESIGN.validate_python(described["design"]), 1, generator(0))
+        gan = ClinicalGan(ARCHITECTURE.validate_python(described["design"]), 1, generator(0))
         restore(gan, model.tensors)
         coding = Coding.model_validate(described["coding"])
         return cls(gan.requires_grad_(False), coding, described["horizon"])

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.prediction import Score, binary_auc, calibration_curve, calibration_slope
 from omoptwin.nn.columns import Categorical
 from omoptwin.studies.journeys import baselines, checks, summaries
-from omoptwin.studies.journeys.coding import Array
 from omoptwin.studies.journeys.distributions import MOST_VISITS, ending_names
 from omoptwin.studies.journeys.scoring import Scoring, people, ratio
 
@@ -80,8 +80,12 @@ def risk(scoring: Scoring) -> None:
 
     for code in np.flatnonzero(watched) if scoring.coding.ending.name and watched.sum() > 1 else ():
         own, name = event & (real.endings[patient] == code), ending_names(scoring)[code]
-        where = {"subset": scoring.coding.ending.name, "item": name}
-        where |= {"people": int(own.sum()), "partition": "reasons"}
+        where = {
+            "subset": scoring.coding.ending.name,
+            "item": name,
+            "people": int(own.sum()),
+            "partition": "reasons",
+        }
         chances = by_ending["default"][:, code]
         scoring.add("reason_observed_expected", "default", ratio(patient, own, chances), **where)
         scoring.add("reason_auc", "default", binary_auc(own, chances), **where)

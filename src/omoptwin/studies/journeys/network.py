@@ -29,7 +29,7 @@ MEMORY = 0.25
 
 
 @dataclass(frozen=True)
-class Design:
+class Architecture:
     static: list[Field]
     visit: list[Field]
     dropout: list[bool]
@@ -51,7 +51,7 @@ class Networks(nn.Module):
     skipped: Tensor
     """By the visit's number: each missing flag's mean, and 0 for the other features."""
 
-    def __init__(self, design: Design, models: int, rng: torch.Generator) -> None:
+    def __init__(self, design: Architecture, models: int, rng: torch.Generator) -> None:
         super().__init__()
         self.design = design
         self.static, self.visit = (
@@ -78,7 +78,7 @@ class Generator(nn.Module):
 
 
 class ClinicalGan(Networks):
-    def __init__(self, design: Design, models: int, rng: torch.Generator) -> None:
+    def __init__(self, design: Architecture, models: int, rng: torch.Generator) -> None:
         super().__init__(design, models, rng)
         width, static, visit = design.width, self.static.inputs[-1], self.visit.inputs[-1]
         self.visit_steps = torch.tensor(

@@ -13,7 +13,7 @@ from omoptwin.studies.journeys.coding import Coding
 from omoptwin.studies.journeys.visits import as_time, named, tidy
 from omoptwin.studies.steps import Dataset, Prepared
 
-MIN_PATIENTS = 30
+FEWEST_PATIENTS = 30
 """Of those with a second visit."""
 
 
@@ -45,10 +45,10 @@ def prepare(settings: Journeys, inputs: dict[str, Dataset], run: Run) -> Prepare
         flow.note("No measure has a value; counted as attended", empty)
     last = visits.unique(settings.id, keep="last", maintain_order=True)
     patients.remaining("With a visit", last.height)
-    if visits.filter(pl.col(settings.id).is_duplicated())[settings.id].n_unique() < MIN_PATIENTS:
+    if visits.filter(pl.col(settings.id).is_duplicated())[settings.id].n_unique() < FEWEST_PATIENTS:
         raise InputError(
-            f"{data.origin} has fewer than {MIN_PATIENTS} patients with a second visit. It needs "
-            f"one row per visit, with the patient in '{settings.id}'."
+            f"{data.origin} has fewer than {FEWEST_PATIENTS} patients with a second visit. It "
+            f"needs one row per visit, with the patient in '{settings.id}'."
         )
     if settings.dropout:
         _check_endings(visits[settings.dropout.column], settings.dropout, flow, data.origin)

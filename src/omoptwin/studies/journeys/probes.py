@@ -8,10 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from omoptwin.arrays import Array
 from omoptwin.nn.optim import Adam
 from omoptwin.nn.stack import Batches
 from omoptwin.nn.training import generator
-from omoptwin.studies.journeys.coding import Array, Cohort
+from omoptwin.studies.journeys.coding import Cohort
 from omoptwin.studies.journeys.gru import Recurrent
 from omoptwin.studies.journeys.models import FOLDS, store_of
 from omoptwin.studies.journeys.network import ClinicalGan

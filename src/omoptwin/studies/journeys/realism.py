@@ -6,17 +6,19 @@ import numpy as np
 import polars as pl
 from sklearn.metrics import average_precision_score, f1_score
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.associations import association_kept, pearson
 from omoptwin.metrics.copula import gaussian_copula
 from omoptwin.metrics.density import tsne_density
 from omoptwin.metrics.detection import detection_auc
 from omoptwin.metrics.fidelity import frechet
+from omoptwin.metrics.headcounts import people_behind
 from omoptwin.metrics.mixed import association_error, associations
 from omoptwin.metrics.prediction import binary_auc
 from omoptwin.metrics.support import Support, support
 from omoptwin.nn.columns import Categorical
 from omoptwin.studies.journeys import checks, probes, summaries
-from omoptwin.studies.journeys.coding import Array, Cohort
+from omoptwin.studies.journeys.coding import Cohort
 from omoptwin.studies.journeys.models import FOLDS, pack_all
 from omoptwin.studies.journeys.scoring import Scoring, ratio
 
@@ -58,7 +60,8 @@ def structure(scoring: Scoring, twins: dict[str, Twins]) -> None:
     """Persistence, associations, and the response to the static columns."""
     coding, findings, count = scoring.coding, scoring.findings, len(scoring.ids)
     names = np.array([column.name for column in [*coding.given, *coding.measures]])[-MOST_MAPPED:]
-    measured = (~np.isnan(summaries.means(scoring.real)[:, 1:])).sum(0)
+    fewest = people_behind(_by_visit(scoring.real), scoring.real.patient)
+    measured = fewest.diagonal()[len(coding.given) :]
     lags, together, response = {}, {}, {}
     for model, cohort in {"real": scoring.real, **{m: t.pooled for m, t in twins.items()}}.items():
         scores, real = coding.scores(cohort), model == "real"
@@ -67,9 +70,8 @@ def structure(scoring: Scoring, twins: dict[str, Twins]) -> None:
         items = [column.name for column in coding.measures]
         findings.add("persistence", model, lags[model], item=items, people=measured * real)
         matrix = _associations(scoring, cohort)[-MOST_MAPPED:, -MOST_MAPPED:]
-        known = np.r_[(~np.isnan(cohort.static[:, :-1])).sum(0), measured][-MOST_MAPPED:]
-        fewest = np.minimum.outer(known, known) * real
-        findings.add("association", model, matrix, subset=names, item=names[:, None], people=fewest)
+        behind = fewest[-MOST_MAPPED:, -MOST_MAPPED:] * real
+        findings.add("association", model, matrix, subset=names, item=names[:, None], people=behind)
 
     findings.check(checks.PERSISTENCE, np.abs(lags["default"] - lags["real"]).mean())
     # Static columns meet many measures, so their associations must be clearer to be believed.
@@ -84,10 +86,13 @@ def structure(scoring: Scoring, twins: dict[str, Twins]) -> None:
             findings.check(rule, kept)
 
 
+def _by_visit(cohort: Cohort) -> Array:
+    return np.hstack([cohort.static[cohort.patient, :-1], cohort.visits[:, 1:]])
+
+
 def _associations(scoring: Scoring, cohort: Cohort) -> Array:
     columns = [*scoring.coding.given, *scoring.coding.measures]
-    rows = np.hstack([cohort.static[cohort.patient, :-1], cohort.visits[:, 1:]])
-    return associations(rows, [isinstance(column, Categorical) for column in columns])
+    return associations(_by_visit(cohort), [isinstance(column, Categorical) for column in columns])
 
 
 def _response(scoring: Scoring, scores: Cohort) -> Array:

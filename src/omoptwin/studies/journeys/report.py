@@ -14,6 +14,7 @@ from omoptwin.report.privacy import privacy_section
 MOST_PANELS = 24
 LABELS = {
     "brier": "Brier score (lower is better)",
+    "brier_ratio": "Brier score over the logistic model's",
     "risk_auc": "AUC",
     "observed_expected": "Observed over expected (ideally 1)",
     "calibration_slope": "Calibration slope (ideally 1)",
@@ -135,9 +136,17 @@ def _monitoring(settings: Journeys, figures: Figures) -> list[Section]:
             f"Risk of {event} before the next visit",
             "After each visit of a patient whom the model never saw, the risk that it was their "
             "last. The baselines are a logistic hazard model on the same columns, and one constant "
-            "risk for all. A calibrated curve follows the diagonal.",
+            "risk for all. A calibrated curve follows the diagonal. Events to learn from: "
+            f"{charts.estimate(figures.one('events'))}.",
             [
-                _table(figures, "brier", "risk_auc", "observed_expected", "calibration_slope"),
+                _table(
+                    figures,
+                    "brier",
+                    "brier_ratio",
+                    "risk_auc",
+                    "observed_expected",
+                    "calibration_slope",
+                ),
                 _calibration(figures),
                 within if horizon["metric"] else None,
             ],

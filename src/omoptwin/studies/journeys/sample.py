@@ -8,20 +8,22 @@ last three refer to the visits of `real` by `row`.
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 import torch
 
+from omoptwin.arrays import Array
 from omoptwin.config.base import Effort, Run
 from omoptwin.config.journeys import Journeys
 from omoptwin.nn.stack import restore
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator, progress
 from omoptwin.splits import folds, position
-from omoptwin.studies.journeys.coding import Array, Coding, Cohort
+from omoptwin.studies.journeys.coding import Coding, Cohort
 from omoptwin.studies.journeys.forecast import next_value, outlooks, risks, weighted_quantile
-from omoptwin.studies.journeys.models import DESIGN, FOLDS, Fitted, pack_all
+from omoptwin.studies.journeys.models import ARCHITECTURE, FOLDS, Fitted, pack_all
 from omoptwin.studies.journeys.network import State
 from omoptwin.studies.journeys.rollout import roll, select
 from omoptwin.studies.journeys.simulation import (
@@ -35,12 +37,23 @@ from omoptwin.studies.journeys.timegan import TimeGan
 from omoptwin.studies.steps import Prepared, Trained
 from omoptwin.tables import Tables
 
-BUDGETS: dict[Effort, tuple[int, int, int, int]] = {
-    "quick": (4_000, 600, 300, 40),
-    "standard": (25_000, 4_000, 2_500, 100),
-    "full": (200_000, 40_000, 10_000, 1_000),
+
+class Budget(NamedTuple):
+    scored: int
+    """Real visits."""
+    journeys: int
+    """Twins from static columns alone."""
+    prefixes: int
+    """Visits that are forecast from."""
+    twins: int
+    """Of each of those."""
+
+
+BUDGETS: dict[Effort, Budget] = {
+    "quick": Budget(4_000, 600, 300, 40),
+    "standard": Budget(25_000, 4_000, 2_500, 100),
+    "full": Budget(200_000, 40_000, 10_000, 1_000),
 }
-"""Real visits scored; twins from static columns; visits forecast from; twins of each of those."""
 MOST_SYNTHETIC = 100_000
 
 
@@ -58,7 +71,7 @@ def sample(settings: Journeys, prepared: Prepared, trained: Trained, run: Run) -
     )
     count = min(len(ids), MOST_SYNTHETIC)
     synthetic = pl.concat(population(Fitted.load(trained.model), count, 1, rng, finish=True))
-    scored = _first_by_hash(ids, lengths.to_numpy(), BUDGETS[run.effort][0], run.seed)
+    scored = _first_by_hash(ids, lengths.to_numpy(), BUDGETS[run.effort].scored, run.seed)
     real = visits.filter(scored.repeat(lengths.to_numpy()))
     return {"synthetic": synthetic, "real": real} | out_of_fold(real, trained.others, run)
 
@@ -164,7 +177,7 @@ def _timegan(
 ) -> pl.DataFrame:
     """It ignores the static columns. Random training patients lend length, start and ending."""
     described = model.description
-    gan = TimeGan(DESIGN.validate_python(described["design"]), 1, rng, described["layers"])
+    gan = TimeGan(ARCHITECTURE.validate_python(described["design"]), 1, rng, described["layers"])
     restore(gan, model.tensors)
     count = patients.height * replicates
     lent = donors.take(torch.randint(len(donors.lengths), (count,), generator=rng).numpy())

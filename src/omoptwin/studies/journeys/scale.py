@@ -7,7 +7,8 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import ndtr
 
-from omoptwin.nn.columns import Continuous, Floats
+from omoptwin.arrays import Floats
+from omoptwin.nn.columns import Continuous
 from omoptwin.studies.journeys.cells import REACH
 
 FEW_VALUES = 30

@@ -8,11 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from omoptwin.arrays import Array
 from omoptwin.config.base import Run
 from omoptwin.metrics.prediction import Score, skill
 from omoptwin.report.findings import Findings
 from omoptwin.splits import folds
-from omoptwin.studies.journeys.coding import Array, Coding, Cohort
+from omoptwin.studies.journeys.coding import Coding, Cohort
 from omoptwin.studies.journeys.models import FOLDS, Fitted
 from omoptwin.tables import Tables
 

@@ -7,7 +7,8 @@ import numpy as np
 import polars as pl
 import torch
 
-from omoptwin.studies.journeys.coding import Array, Cohort, ticks
+from omoptwin.arrays import Array
+from omoptwin.studies.journeys.coding import Cohort, ticks
 from omoptwin.studies.journeys.models import Fitted, pack_all
 from omoptwin.studies.journeys.network import State
 from omoptwin.studies.journeys.rollout import Drawn, roll, select

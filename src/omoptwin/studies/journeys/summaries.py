@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.associations import pearson
 from omoptwin.nn.columns import Categorical, Column
-from omoptwin.studies.journeys.coding import Array, Cohort
+from omoptwin.studies.journeys.coding import Cohort
 
 
 def _by_patient(cohort: Cohort) -> tuple[pl.DataFrame, pl.Expr]:

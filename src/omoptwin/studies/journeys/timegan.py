@@ -10,7 +10,7 @@ from omoptwin.nn.optim import Adam
 from omoptwin.nn.stack import Batches
 from omoptwin.nn.training import progress, require_finite, uniform
 from omoptwin.studies.journeys.gru import Recurrent
-from omoptwin.studies.journeys.network import Design, Networks
+from omoptwin.studies.journeys.network import Architecture, Networks
 from omoptwin.studies.journeys.packing import Batch, Store
 
 BATCH = 64
@@ -19,7 +19,9 @@ IDLE_BELOW = 0.15
 
 
 class TimeGan(Networks):
-    def __init__(self, design: Design, models: int, rng: torch.Generator, layers: int) -> None:
+    def __init__(
+        self, design: Architecture, models: int, rng: torch.Generator, layers: int
+    ) -> None:
         super().__init__(design, models, rng)
         width, features = design.width, self.visit.inputs[-1]
         self.encoder = Recurrent(models, features, width, width, rng, layers)

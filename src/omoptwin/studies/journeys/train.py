@@ -6,33 +6,19 @@ import numpy as np
 import polars as pl
 import torch
 
-from omoptwin.config.base import Effort, Run
+from omoptwin.config.base import Run
 from omoptwin.config.journeys import Journeys
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
 from omoptwin.splits import folds
-from omoptwin.studies.journeys.coding import Coding, Cohort
-from omoptwin.studies.journeys.fitting import DEFAULT, PAPER, Fit, Recipe
-from omoptwin.studies.journeys.models import FOLDS, adapt, design_of, store_of, to_model
+from omoptwin.studies.journeys.coding import Coding
+from omoptwin.studies.journeys.fitting import Recipe, Trainer
+from omoptwin.studies.journeys.models import FOLDS, adapt, architecture_of, store_of, to_model
 from omoptwin.studies.journeys.network import ClinicalGan
+from omoptwin.studies.journeys.recipes import PAPER, TIMEGAN, default_recipe
 from omoptwin.studies.journeys.timegan import TimeGan, fit_timegan
 from omoptwin.studies.steps import Trained
 from omoptwin.tables import Tables
-
-TIMEGAN: dict[Effort, tuple[int, int, float]] = {
-    "quick": (1, 5, 0.01),
-    "standard": (1, 200, 0.005),
-    "full": (3, 50_000, 0.001),
-}
-"""GRU layers, steps of each phase, and the learning rate."""
-LARGE_STUDY = 1000
-
-
-def default_recipe(cohort: Cohort, effort: Effort) -> Recipe:
-    """A large study has more to learn, and sees each patient less often in a given time."""
-    recipe = DEFAULT[effort]
-    large = effort != "quick" and len(cohort.lengths) > LARGE_STUDY
-    return replace(recipe, pretraining=2 * recipe.pretraining) if large else recipe
 
 
 class Folds:
@@ -53,15 +39,17 @@ class Folds:
 
     def clinicalgan(self, recipe: Recipe, name: str) -> list[Model]:
         rng = generator(self.run.seed, self.run.device)
-        design = design_of(self.codings[0], self.cohort, recipe.width, likelihood=recipe.likelihood)
+        design = architecture_of(
+            self.codings[0], self.cohort, recipe.width, likelihood=recipe.likelihood
+        )
         gan = ClinicalGan(design, len(self.rows), rng)
         adapt(gan, self.codings, self.cohort, self.store, self.rows)
-        Fit(gan, recipe, self.store, self.rows, rng).run(f"Training {name}")
+        Trainer(gan, recipe, self.store, self.rows, rng).run(f"Training {name}")
         return [to_model(gan, *own, horizon=self.horizon) for own in enumerate(self.codings)]
 
     def timegan(self, layers: int, steps: int, rate: float) -> list[Model]:
         rng = generator(self.run.seed, self.run.device)
-        design = design_of(self.codings[0], self.cohort, 24, likelihood=False)
+        design = architecture_of(self.codings[0], self.cohort, 24, likelihood=False)
         gan = TimeGan(design, len(self.rows), rng, layers)
         adapt(gan, self.codings, self.cohort, self.store, self.rows)
         fit_timegan(gan, self.store, self.rows, rng, steps, rate)
@@ -71,7 +59,9 @@ class Folds:
 def train(settings: Journeys, training: Tables, run: Run) -> Trained:
     visits = training["visits"]
     stack = Folds(settings, visits, run, [*range(FOLDS), None])
-    *by_fold, model = stack.clinicalgan(default_recipe(stack.cohort, run.effort), "default")
+    *by_fold, model = stack.clinicalgan(
+        default_recipe(len(stack.cohort.lengths), run.effort), "default"
+    )
     stacks = {"default": by_fold}
     if run.compare:
         stack, paper = Folds(settings, visits, run, [*range(FOLDS)]), PAPER[run.effort]

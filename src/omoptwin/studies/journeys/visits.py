@@ -11,10 +11,11 @@ import polars as pl
 from omoptwin.attrition import Attrition
 from omoptwin.config.journeys import Dropout
 from omoptwin.errors import InputError
-from omoptwin.nn.columns import level_keys
+from omoptwin.nn.columns import keys_of, level_keys
 from omoptwin.sources.table import numbers
 
 MAX_VISITS = 500
+PLACES = 8
 
 
 def as_time(column: pl.Series, origin: str) -> pl.Series:
@@ -24,13 +25,16 @@ def as_time(column: pl.Series, origin: str) -> pl.Series:
     if column.dtype == pl.Date:
         return column
     # Rounded, so that two times which differ at all differ by a gap that survives rounding.
-    return column.cast(pl.Int64) if column.dtype.is_integer() else numbers(column, origin).round(8)
+    return (
+        column.cast(pl.Int64)
+        if column.dtype.is_integer()
+        else numbers(column, origin).round(PLACES)
+    )
 
 
 def named(endings: pl.Series, values: Sequence[str]) -> pl.Series:
     """Whether each ending is among a setting's values, where "" names an empty cell."""
-    keys = level_keys(pl.Series(values, dtype=pl.String)).to_list()
-    return level_keys(endings).fill_null("").is_in(keys)
+    return level_keys(endings).fill_null("").is_in(keys_of(values))
 
 
 def _settle(rows: pl.DataFrame, id: str, time: str, dropout: Dropout, flow: Attrition) -> pl.Series:

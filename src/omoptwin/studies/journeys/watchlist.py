@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 import torch
 
-from omoptwin.nn.columns import Continuous
+from omoptwin.arrays import Array
+from omoptwin.nn.columns import Continuous, within_range
 from omoptwin.nn.training import generator
-from omoptwin.studies.journeys.coding import Array, Coding, Cohort
+from omoptwin.studies.journeys.coding import Coding, Cohort
 from omoptwin.studies.journeys.forecast import BAND, deviation, outlooks, repeated, risks
 from omoptwin.studies.journeys.models import Fitted
 from omoptwin.studies.journeys.simulation import after_visits, before_visits
@@ -19,15 +20,13 @@ VISITS_AT_ONCE = 20_000
 
 def unfamiliar(coding: Coding, visits: pl.DataFrame) -> pl.DataFrame:
     """For each static value and measure, whether training saw nothing like it; null if empty."""
-    marks = []
-    for column in [*coding.given, *coding.measures]:
-        values = visits[column.name]
-        if isinstance(column, Continuous):
-            marks.append(~values.is_between(column.quantiles[0], column.quantiles[-1]))
-        else:
-            unknown = pl.Series(column.name, column.encode(values) == len(column.levels))
-            marks.append(unknown.set(values.is_null(), None))
-    return pl.DataFrame(marks)
+    return pl.DataFrame(
+        [
+            (~within_range(column, values)).set(values.is_null(), None)
+            for column in [*coding.given, *coding.measures]
+            for values in [visits[column.name]]
+        ]
+    )
 
 
 def groups(lengths: Array) -> Iterator[Array]:

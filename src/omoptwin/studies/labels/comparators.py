@@ -14,8 +14,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.semi_supervised import LabelPropagation, LabelSpreading
 from torch.nn import functional
 
+from omoptwin.arrays import Array
 from omoptwin.learners.baselines import svm
-from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.optim import Adam
 from omoptwin.nn.stack import MLP
 from omoptwin.nn.training import generator, uniform
@@ -25,7 +25,7 @@ from omoptwin.studies.labels.models import Population
 
 def whole_graph(population: Population) -> sparse.csr_array:
     """With the held-out patients too, and a loop at each node."""
-    nodes, (neighbours, weights) = np.flatnonzero(population.charts.in_graph), population.links
+    nodes, (neighbours, weights) = np.flatnonzero(population.cases.in_graph), population.links
     edges = Links(nodes[neighbours], weights).symmetric()
     return sparse.csr_array(edges + sparse.eye_array(len(weights), dtype=np.float32))
 
@@ -37,7 +37,7 @@ def _diffuse(
     y: Array,
     query: Array,
 ) -> Array:
-    graph, labels = whole_graph(population), np.full(len(population.charts.x), -1)
+    graph, labels = whole_graph(population), np.full(len(population.cases.x), -1)
     labels[rows] = y
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -51,7 +51,7 @@ def _gcn(population: Population, rows: Array, y: Array, query: Array) -> Array:
     scale = sparse.diags_array(graph.sum(1) ** -0.5)
     graph = sparse.csr_array(scale @ graph @ scale)
     # Only the labelled rows' neighbours bear on the loss.
-    near, smoothed = np.unique(graph[rows].indices), graph @ population.charts.x
+    near, smoothed = np.unique(graph[rows].indices), graph @ population.cases.x
     edges = graph[rows][:, near].tocoo()
     cells = torch.tensor(np.array(edges.coords)), torch.tensor(edges.data)
     spread = torch.sparse_coo_tensor(*cells, edges.shape, check_invariants=False).coalesce()
@@ -70,7 +70,7 @@ def _gcn(population: Population, rows: Array, y: Array, query: Array) -> Array:
 
 
 def _svm(population: Population, rows: Array, y: Array, query: Array) -> Array:
-    return svm(population.charts.x[rows], y, population.charts.x[query], population.run.seed)
+    return svm(population.cases.x[rows], y, population.cases.x[query], population.run.seed)
 
 
 COMPARATORS: dict[str, Callable[[Population, Array, Array, Array], Array]] = {

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.metrics.prediction import Score, auc
 from omoptwin.splits import position
 from omoptwin.studies.labels.comparators import COMPARATORS
 from omoptwin.studies.labels.models import Labelled, Population
-from omoptwin.studies.labels.plans import MANY_LABELS
+from omoptwin.studies.labels.recipes import MANY_LABELS
 
 RATES = (0.05, 0.1, 0.15, 0.2, 0.25)
 DRAWS = 3
@@ -35,8 +35,8 @@ def first_of_each_class(y: Array, place: Array, share: float) -> Array:
 
 
 def _place(population: Population, draw: int) -> Array:
-    charts = population.charts
-    return position(charts.keys.gather(charts.labelled), population.run.seed + 2**34 + draw)
+    cases = population.cases
+    return position(cases.keys.gather(cases.labelled), population.run.seed + 2**34 + draw)
 
 
 def _enough(y: Array, chosen: Array) -> bool:
@@ -95,10 +95,11 @@ def _scores_at(population: Population, known: Labelled, query: Array) -> dict[st
 
 def label_rates(population: Population) -> list[Point]:
     """The paper's sweep, as far as the labels reach. A fifth of them are the test charts."""
-    everyone, points = population.labelled(folds=5), []
-    y, test = everyone.y, everyone.folds == 0
+    everyone, points = population.labelled(), []
+    # Not by the folds' hash, which would leave one of each fit's own folds empty.
+    y, test = everyone.y, first_of_each_class(everyone.y, _place(population, DRAWS), 0.2)
     for rate in RATES:
-        share, found = rate * len(population.charts.x) / len(y), []
+        share, found = rate * len(population.cases.x) / (~test).sum(), []
         for draw in range(DRAWS if share <= 1 else 0):
             chosen = np.zeros(len(y), bool)
             chosen[~test] = first_of_each_class(y[~test], _place(population, draw)[~test], share)

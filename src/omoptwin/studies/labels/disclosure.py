@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 Counts = tuple[int, int, int]
 """True positives, false positives and false negatives."""

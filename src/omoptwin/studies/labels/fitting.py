@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn import functional
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.nn.optim import Adam
 from omoptwin.nn.stack import Batches, Best, restore, weights
 from omoptwin.nn.training import generator, normal, progress, require_finite
@@ -17,14 +17,12 @@ from omoptwin.studies.labels import classifier as terms
 from omoptwin.studies.labels.classifier import Classifier
 from omoptwin.studies.labels.generator import Generator, Layout, PaperGenerator
 
-Array = NDArray[Any]
-Tensors = dict[str, Array]
 GLIMPSED = 150
 """Rows of each class, and generated rows, whose hidden layer is kept for the report."""
 
 
 @dataclass(frozen=True)
-class Plan:
+class Recipe:
     extended: bool
     hidden: Sequence[int]
     steps: int
@@ -91,17 +89,17 @@ def pretrain(inputs: Array, layout: Layout, steps: int, rng: torch.Generator) ->
 
 
 def _generator(
-    ground: Ground, plan: Plan, models: int, rng: torch.Generator
+    ground: Ground, recipe: Recipe, models: int, rng: torch.Generator
 ) -> Generator | PaperGenerator:
-    if not plan.extended:
-        return PaperGenerator(models, ground.inputs.shape[1], plan.hidden[0], rng)
+    if not recipe.extended:
+        return PaperGenerator(models, ground.inputs.shape[1], recipe.hidden[0], rng)
     network = Generator(models, ground.layout, rng)
     restore(network, {name: array.repeat(models, 0) for name, array in ground.start.items()})
     return network
 
 
 def _classifier_loss(
-    plan: Plan,
+    recipe: Recipe,
     network: Classifier,
     rows: list[Tensor],
     y: Tensor,
@@ -110,32 +108,34 @@ def _classifier_loss(
 ) -> Tensor:
     """`rows` are labelled, unlabelled and, with an adversary, generated."""
     x, sizes = torch.cat(rows, 1), [part.shape[1] for part in rows]
-    if plan.input_noise:
-        x = x + plan.input_noise * normal(rng, *x.shape)
-    joined = network.hidden(x, plan.hidden_noise, rng)
+    if recipe.input_noise:
+        x = x + recipe.input_noise * normal(rng, *x.shape)
+    joined = network.hidden(x, recipe.hidden_noise, rng)
     hidden, logits = joined.split(sizes, 1), network.head(x, joined).split(sizes, 1)
     loss = functional.cross_entropy(logits[0].mT, y, reduction="none").mean(1)
-    loss = loss + ramp * plan.entropy * terms.entropy(logits[1])
-    loss = loss + plan.pull_away * terms.pull_away(hidden[1])
-    if plan.adversarial:
+    loss = loss + ramp * recipe.entropy * terms.entropy(logits[1])
+    loss = loss + recipe.pull_away * terms.pull_away(hidden[1])
+    if recipe.adversarial:
         gap = (network.critic(hidden[2]) - network.critic(hidden[1])).mean((1, 2))
         gap = gap + 10 * network.gradient_penalty(rows[1], rows[2], rng)
-        loss = loss + plan.wasserstein * gap + plan.unsupervised * terms.unsupervised(*logits[1:])
+        loss = (
+            loss + recipe.wasserstein * gap + recipe.unsupervised * terms.unsupervised(*logits[1:])
+        )
     return loss
 
 
-def _generator_loss(plan: Plan, network: Classifier, real: Tensor, fake: Tensor) -> Tensor:
+def _generator_loss(recipe: Recipe, network: Classifier, real: Tensor, fake: Tensor) -> Tensor:
     hidden = network.hidden(fake)
-    loss = plan.pull_away * terms.pull_away(hidden)
-    loss = loss - plan.wasserstein * network.critic(hidden).mean((1, 2))
-    if plan.feature_matching:
+    loss = recipe.pull_away * terms.pull_away(hidden)
+    loss = loss - recipe.wasserstein * network.critic(hidden).mean((1, 2))
+    if recipe.feature_matching:
         matched = terms.feature_matching(network.hidden(real).detach(), hidden)
-        loss = loss + plan.feature_matching * matched
+        loss = loss + recipe.feature_matching * matched
     return loss  # type: ignore[no-any-return]
 
 
 def fit_networks(
-    plan: Plan,
+    recipe: Recipe,
     ground: Ground,
     labelled: Array,
     y: Array,
@@ -149,45 +149,45 @@ def fit_networks(
     inputs, rows, classes = (
         torch.tensor(a, device=rng.device) for a in (ground.inputs, labelled, y)
     )
-    models, sizes, count = len(masks), [inputs.shape[1], *plan.hidden], int(y.max()) + 1
+    models, sizes, count = len(masks), [inputs.shape[1], *recipe.hidden], int(y.max()) + 1
     known = Batches([torch.tensor(np.flatnonzero(mask), device=rng.device) for mask in masks], rng)
     unknown = Batches([torch.tensor(ground.unlabelled, device=rng.device)] * models, rng)
-    network = Classifier(models, sizes, count, rng, extended=plan.extended)
-    forger = _generator(ground, plan, models, rng)
-    if plan.extended:
+    network = Classifier(models, sizes, count, rng, extended=recipe.extended)
+    forger = _generator(ground, recipe, models, rng)
+    if recipe.extended:
         shares = np.array([[np.bincount(y[mask]) / mask.sum()] for mask in masks])
         network.logits.bias.data[:] = torch.tensor(np.log(shares), device=rng.device)
-    betas = (0.9 if plan.extended else 0.5, 0.999)
-    ours = Adam(network.parameters(), plan.rate, betas)
+    betas = (0.9 if recipe.extended else 0.5, 0.999)
+    ours = Adam(network.parameters(), recipe.rate, betas)
     # Our generator is already trained, and is only nudged.
-    theirs = Adam(forger.parameters(), plan.rate / (30 if plan.extended else 1), betas)
-    stops = {plan.steps * (index + 1) // plan.candidates for index in range(plan.candidates)}
+    theirs = Adam(forger.parameters(), recipe.rate / (30 if recipe.extended else 1), betas)
+    stops = {recipe.steps * (index + 1) // recipe.candidates for index in range(recipe.candidates)}
     states: list[Tensor] = []
     glimpses: list[tuple[int, int, Tensor]] = []
     for step in progress(
-        "Training the classifier", plan.steps, rng, ours, theirs, states, glimpses
+        "Training the classifier", recipe.steps, rng, ours, theirs, states, glimpses
     ):
-        drawn, real = known.draw(plan.batch), inputs[unknown.draw(plan.unlabelled_batch)]
-        turn = plan.adversarial and step % plan.critic_steps == 0
+        drawn, real = known.draw(recipe.batch), inputs[unknown.draw(recipe.unlabelled_batch)]
+        turn = recipe.adversarial and step % recipe.critic_steps == 0
         with torch.set_grad_enabled(turn):
-            fake = [forger(plan.unlabelled_batch, rng)] if plan.adversarial else []
+            fake = [forger(recipe.unlabelled_batch, rng)] if recipe.adversarial else []
         batch = [inputs[rows[drawn]], real, *(part.detach() for part in fake)]
-        ramp = step / plan.steps if plan.extended else 1
-        loss = _classifier_loss(plan, network, batch, classes[drawn], ramp, rng)
-        if plan.extended:
+        ramp = step / recipe.steps if recipe.extended else 1
+        loss = _classifier_loss(recipe, network, batch, classes[drawn], ramp, rng)
+        if recipe.extended:
             loss = loss + network.penalty(ground.features, known.counts[:, 0]) / known.counts[:, 0]
-        ours.step(loss, min(1, 1.5 * (1 - ramp)) if plan.extended else 1)
+        ours.step(loss, min(1, 1.5 * (1 - ramp)) if recipe.extended else 1)
         if turn:
-            forged = _generator_loss(plan, network, real, fake[0])
+            forged = _generator_loss(recipe, network, real, fake[0])
             theirs.step(
                 forged + forger.loss(real, rng) if isinstance(forger, Generator) else forged
             )
         if step + 1 in stops:
             require_finite(loss.detach(), "Training the classifier")
             states.append(ours.flat.to("cpu", copy=True))
-        if step in (0, plan.steps // 4, plan.steps - 1):
+        if step in (0, recipe.steps // 4, recipe.steps - 1):
             with torch.no_grad():
-                groups = [inputs[rows[classes == code][:GLIMPSED]] for code in range(count)]
+                groups = [inputs[rows[classes == code][-GLIMPSED:]] for code in range(count)]
                 for code, group in enumerate([forger(GLIMPSED, rng)[-1], *groups], -1):
                     hidden = network.hidden(group.expand(models, -1, -1))[-1]
                     glimpses.append((step + 1, code, hidden.cpu()))

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array
 from omoptwin.config.base import Run
 from omoptwin.config.labels import Labels
-from omoptwin.metrics.fidelity import Array
-from omoptwin.studies.labels.charts import Charts
+from omoptwin.studies.labels.cases import Cases
 from omoptwin.studies.labels.links import Links
 from omoptwin.studies.labels.neighbours import Index
 from omoptwin.tables import Tables
@@ -22,10 +22,10 @@ def link(x: Array, in_graph: Array, count: int, seed: int) -> tuple[Index, Links
 
 
 def graph(settings: Labels, training: Tables, run: Run) -> Tables:
-    charts = Charts.of(training)
-    index, links = link(charts.x, charts.in_graph, settings.neighbours, run.seed)
-    own = links.among(charts.in_graph)
-    edges, ids = own.symmetric().tocoo(), charts.keys.filter(charts.in_graph)
+    cases = Cases.of(training)
+    index, links = link(cases.x, cases.in_graph, settings.neighbours, run.seed)
+    own = links.among(cases.in_graph)
+    edges, ids = own.symmetric().tocoo(), cases.keys.filter(cases.in_graph)
     once = edges.row < edges.col
     recall = index.recall(own.neighbours, np.random.default_rng(run.seed))
     ends = {"source": ids.gather(edges.row[once]), "target": ids.gather(edges.col[once])}

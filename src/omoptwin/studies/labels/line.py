@@ -5,17 +5,14 @@ The objective is LINE's. To be quick, each step takes as many edges as there are
 edges share their negative samples, and Adam takes the place of plain gradient descent.
 """
 
-from typing import Any
-
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
+from omoptwin.arrays import Array
 from omoptwin.nn.optim import Adam
 from omoptwin.nn.training import progress, require_finite, uniform
 
-Array = NDArray[Any]
 NEGATIVES = 5
 GROUP, SHARED = 64, 16
 RATE = 0.1

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.sparse import csr_array
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 BLOCK = 32
 """Patients at a time. Each has a bit of one word per node, so that the marks stay in the cache."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.config.base import Run
 from omoptwin.learners.baselines import TREES, fit_baselines, wide_forest
 from omoptwin.learners.crossfit import (
@@ -14,18 +15,22 @@ from omoptwin.learners.crossfit import (
     Fit,
     assign_folds,
     cross_fit,
-    in_order,
     select,
     training_rows,
 )
 from omoptwin.learners.relevance import MOST_COLUMNS, relevance
 from omoptwin.learners.stacking import combine, score_stack
-from omoptwin.learners.stored import Tensors
-from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.training import generator
-from omoptwin.studies.labels import plans
-from omoptwin.studies.labels.charts import Charts
-from omoptwin.studies.labels.fitting import Ground, Networks, Plan, classify, fit_networks, pretrain
+from omoptwin.studies.labels import recipes
+from omoptwin.studies.labels.cases import Cases
+from omoptwin.studies.labels.fitting import (
+    Ground,
+    Networks,
+    Recipe,
+    classify,
+    fit_networks,
+    pretrain,
+)
 from omoptwin.studies.labels.line import line
 from omoptwin.studies.labels.links import Links
 from omoptwin.studies.labels.space import Space, layout_of
@@ -42,7 +47,7 @@ class Labelled(NamedTuple):
 
 @dataclass(frozen=True)
 class Population:
-    charts: Charts
+    cases: Cases
     links: Links
     run: Run
 
@@ -50,80 +55,78 @@ class Population:
         return generator(self.run.seed, self.run.device)
 
     def _space(self, size: int) -> Space:
-        in_graph = self.charts.in_graph
+        in_graph = self.cases.in_graph
         graph = self.links.among(in_graph).symmetric().tocoo()
-        edges, steps = (graph.row, graph.col, graph.data), plans.LINE_STEPS[self.run.effort]
-        return Space(self.charts.x[in_graph], line(edges, graph.shape[0], size, steps, self.rng()))
+        edges, steps = (graph.row, graph.col, graph.data), recipes.LINE_STEPS[self.run.effort]
+        return Space(self.cases.x[in_graph], line(edges, graph.shape[0], size, steps, self.rng()))
 
     @cached_property
     def space(self) -> Space:
-        return self._space(plans.LINE_SIZE)
+        return self._space(recipes.LINE_SIZE)
 
     @cached_property
     def paper_space(self) -> Space:
-        return self._space(plans.paper_line_size(self.charts.encoding.width, self.run.effort))
+        return self._space(recipes.paper_line_size(self.cases.encoding.width, self.run.effort))
 
     def _ground(self, inputs: Array) -> Ground:
-        encoding, nodes = self.charts.encoding, np.flatnonzero(self.charts.in_graph)
+        encoding, nodes = self.cases.encoding, np.flatnonzero(self.cases.in_graph)
         return Ground(inputs, encoding.width, nodes, layout_of(encoding, inputs.shape[1]), {})
 
     @cached_property
     def ground(self) -> Ground:
-        ground = self._ground(self.space.inputs(self.charts.x, self.links))
-        rows, steps = ground.inputs[ground.unlabelled], plans.GENERATOR_STEPS[self.run.effort]
+        ground = self._ground(self.space.inputs(self.cases.x, self.links))
+        rows, steps = ground.inputs[ground.unlabelled], recipes.GENERATOR_STEPS[self.run.effort]
         return ground._replace(start=pretrain(rows, ground.layout, steps, self.rng()))
 
     @cached_property
     def paper_ground(self) -> Ground:
-        charts = self.charts
-        return self._ground(self.paper_space.paper_inputs(charts.x, self.links, charts.in_graph))
+        cases = self.cases
+        return self._ground(self.paper_space.paper_inputs(cases.x, self.links, cases.in_graph))
 
     def labelled(self, chosen: Array | slice = slice(None), folds: int | None = None) -> Labelled:
         """Some of the labelled charts, in folds."""
-        rows, y = self.charts.labelled[chosen], self.charts.y[chosen]
-        few = len(y) >= plans.MANY_LABELS or self.run.effort == "quick"
+        rows, y = self.cases.labelled[chosen], self.cases.y[chosen]
+        few = len(y) >= recipes.MANY_LABELS or self.run.effort == "quick"
         count = folds or (3 if few else FOLDS)
         return Labelled(
-            rows, y, assign_folds(self.charts.keys.gather(rows), y, self.run.seed, count)
+            rows, y, assign_folds(self.cases.keys.gather(rows), y, self.run.seed, count)
         )
 
-    def fit_network(self, plan: Plan, known: Labelled) -> tuple[Fit, Networks]:
-        ground, (rows, y, folds) = self.ground if plan.extended else self.paper_ground, known
-        networks = fit_networks(plan, ground, rows, y, training_rows(folds), self.rng())
-        parts = [
-            np.stack([classify(model, ground.inputs[rows[folds == fold]]) for model in path])
-            for fold, path in enumerate(networks.paths[:-1])
-        ]
-        return select(networks.paths, in_order(parts, folds), y, folds), networks
+    def fit_network(self, recipe: Recipe, known: Labelled) -> tuple[Fit, Networks]:
+        ground, (rows, y, folds) = self.ground if recipe.extended else self.paper_ground, known
+        networks = fit_networks(recipe, ground, rows, y, training_rows(folds), self.rng())
+        return select(networks.paths, classify, ground.inputs[rows], y, folds), networks
 
     def fit_default(
         self, known: Labelled, *, ablate: bool = False
     ) -> tuple[dict[str, Fit], Networks]:
         """`default` and each of its members; with `ablate`, also `no_adversary`."""
         (rows, y, folds), run = known, self.run
-        baselines = fit_baselines(self.charts.x[rows], y, folds, TREES[run.effort], run.seed)
-        plan = plans.default_plan(len(y), run.effort)
-        network, networks = self.fit_network(plan, known)
+        baselines = fit_baselines(self.cases.x[rows], y, folds, TREES[run.effort], run.seed)
+        recipe = recipes.default_recipe(len(y), run.effort)
+        network, networks = self.fit_network(recipe, known)
         members = {"network": network, **baselines}
-        if self.charts.encoding.width <= MOST_COLUMNS:
-            learn = partial(relevance, features=self.charts.encoding.places)
-            members["relevance"] = cross_fit(learn, self.charts.x[rows], y, folds)
-        if self.charts.encoding.width >= WIDE:
+        if self.cases.encoding.width <= MOST_COLUMNS:
+            learn = partial(relevance, features=self.cases.encoding.places)
+            members["relevance"] = cross_fit(learn, self.cases.x[rows], y, folds)
+        if self.cases.encoding.width >= WIDE:
             grow = partial(wide_forest, size=TREES[run.effort], seed=run.seed)
-            members["wide_forest"] = cross_fit(grow, self.charts.x[rows], y, folds)
+            members["wide_forest"] = cross_fit(grow, self.cases.x[rows], y, folds)
         fits = {"default": combine(members, y, folds)}
         if ablate:
-            plain = self.fit_network(plans.without_adversary(plan), known)[0]
+            plain = self.fit_network(recipes.without_adversary(recipe), known)[0]
             fits["no_adversary"] = combine(members | {"network": plain}, y, folds)
         return fits | {name: fit.named(name) for name, fit in members.items()}, networks
 
     def score(self, model: Tensors, rows: Array) -> Array:
         """By one of the models of `fit_default`."""
         network = partial(classify, inputs=self.ground.inputs[rows])
-        return score_stack(model, self.charts.x[rows], network)
+        return score_stack(model, self.cases.x[rows], network)
 
     def score_paper(self, known: Labelled, rows: Array) -> Array:
         """By the published model, trained on all of `known` and without validation."""
-        plan, everyone = plans.paper_plan(self.run.effort), [np.ones(len(known.y), bool)]
-        networks = fit_networks(plan, self.paper_ground, known.rows, known.y, everyone, self.rng())
+        recipe, everyone = recipes.paper_recipe(self.run.effort), [np.ones(len(known.y), bool)]
+        networks = fit_networks(
+            recipe, self.paper_ground, known.rows, known.y, everyone, self.rng()
+        )
         return classify(networks.paths[0][-1], self.paper_ground.inputs[rows])

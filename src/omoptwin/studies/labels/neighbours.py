@@ -12,7 +12,7 @@ from typing import Self
 import faiss
 import numpy as np
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 EXACT = 5000
 """Up to this many patients there is one cell."""

@@ -24,7 +24,8 @@ LIMITS = [
     "ones were chosen at random; charts picked from to_label.parquet are harder than most.",
     "Held-out charts lend the graph their features, but never their labels.",
     "A feature that was recorded because of the class, such as its treatment, inflates the scores.",
-    "The labels of generated rows are the classifier's own, and no evidence about real patients.",
+    "The labels of generated rows are the classifier's own, and no evidence about real patients. "
+    "The privacy audit covers their features, not their label.",
     "predictions.parquet, to_label.parquet, graph.parquet and the private folder are "
     "patient-level data.",
 ]
@@ -73,10 +74,10 @@ def _generator_sections(figures: Figures) -> list[Section]:
         Section(
             "Generated rows",
             "A dot for each category, and for each number being above its median. First how often "
-            "it holds; then how well it is predicted in held-out patients by a regression that "
-            "learnt from real or from generated rows. Faithful rows lie on the diagonal. "
-            "Independent columns are the simplest generator. This counts only if the privacy audit "
-            "passes.",
+            "it holds; then, for up to 12, how well it is predicted in held-out patients by a "
+            "regression that learnt from real or from generated rows. Faithful rows lie on the "
+            "diagonal. Independent columns are the simplest generator. This counts only if the "
+            "privacy audit passes.",
             [
                 _against(figures.rows("dimension_probability"), "training", "Frequency"),
                 _against(figures.rows("dimension_prediction"), "real", "F1"),

@@ -5,17 +5,16 @@ import polars as pl
 import torch
 from scipy.special import ndtri
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.learners.encoding import Encoding
-from omoptwin.learners.stored import Tensors
-from omoptwin.metrics.fidelity import Array
-from omoptwin.nn.columns import KNOTS, Categorical
+from omoptwin.nn.columns import KNOTS, Categorical, Continuous
 from omoptwin.nn.stack import restore, weights
 from omoptwin.nn.training import generator
 from omoptwin.studies.labels.fitting import Ground
 from omoptwin.studies.labels.generator import Generator, Layout, PaperGenerator
 from omoptwin.studies.labels.space import Space, layout_of
 
-GRID = np.linspace(0, 1, KNOTS)
+GRID = Continuous.GRID
 
 
 def _quantiles(matrix: Array, layout: Layout) -> Array:

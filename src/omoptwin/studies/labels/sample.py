@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
+from omoptwin.arrays import Array
 from omoptwin.config.base import Run
 from omoptwin.config.labels import Labels
-from omoptwin.metrics.fidelity import Array
 from omoptwin.studies.labels.links import Links
 from omoptwin.studies.labels.twin import LabelsTwin
 from omoptwin.studies.steps import Prepared, Trained

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array
 from omoptwin.learners.encoding import Encoding
-from omoptwin.metrics.fidelity import Array
 from omoptwin.studies.labels.generator import Layout
 from omoptwin.studies.labels.links import Links
 

@@ -4,15 +4,15 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
+from omoptwin.arrays import Array
 from omoptwin.config.base import Run
 from omoptwin.config.labels import Labels
 from omoptwin.learners import stored
 from omoptwin.learners.crossfit import in_order, training_rows
 from omoptwin.learners.stacking import calibrated
-from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.store import Model
-from omoptwin.studies.labels import curves, plans, rows
-from omoptwin.studies.labels.charts import Charts, Description
+from omoptwin.studies.labels import curves, recipes, rows
+from omoptwin.studies.labels.cases import Cases, Description
 from omoptwin.studies.labels.comparators import COMPARATORS
 from omoptwin.studies.labels.fitting import Networks
 from omoptwin.studies.labels.links import Links
@@ -33,21 +33,21 @@ def _glimpses(networks: Networks) -> pl.DataFrame:
 def _compare(population: Population, known: Labelled) -> tuple[dict[str, Array], Tables]:
     """The held-out scores of the published model and its comparators, and that model's history."""
     run, (labelled, y, folds) = population.run, known
-    fit, networks = population.fit_network(plans.paper_plan(run.effort), known)
+    fit, networks = population.fit_network(recipes.paper_recipe(run.effort), known)
     scores, masks = {"paper": fit.held_out}, training_rows(folds)[:-1]
     for name, compare in COMPARATORS.items():
         parts = [compare(population, labelled[mask], y[mask], labelled[~mask]) for mask in masks]
         scores[name] = calibrated(in_order(parts, folds), y, folds)
     space, ground = population.paper_space, population.paper_ground
     drawn = rows.paper_rows(
-        networks.generator, space, ground, population.charts.encoding, PAPER_ROWS, run.seed
+        networks.generator, space, ground, population.cases.encoding, PAPER_ROWS, run.seed
     )
     return scores, {"paper_rows": drawn, "paper_glimpses": _glimpses(networks)}
 
 
 def train(settings: Labels, training: Tables, run: Run) -> Trained:
-    charts, links = Charts.of(training), Links.read(training["links"])
-    population = Population(charts, links, run)
+    cases, links = Cases.of(training), Links.read(training["links"])
+    population = Population(cases, links, run)
     known = population.labelled()
     fits, networks = population.fit_default(known, ablate=run.compare)
     scores, history = _compare(population, known) if run.compare else ({}, {})
@@ -59,17 +59,15 @@ def train(settings: Labels, training: Tables, run: Run) -> Trained:
     probabilities = {name: softmax(values, 1) for name, values in scores.items()}
     history |= {
         "held_out": pl.DataFrame({"fold": known.folds, **probabilities}).with_columns(repeat=0),
-        "everyone": pl.DataFrame({"scores": population.score(final, np.arange(len(charts.x)))}),
+        "everyone": pl.DataFrame({"scores": population.score(final, np.arange(len(cases.x)))}),
         "curves": pl.DataFrame(points, curves.SCHEMA, orient="row"),
         "default_glimpses": _glimpses(networks),
     }
-    description = Description(
-        id=training["id"].item(), encoding=charts.encoding, label=charts.label
-    )
+    description = Description(id=training["id"].item(), encoding=cases.encoding, label=cases.label)
     forger = rows.finish(networks.generator, population.ground, run.seed)
     tensors = stored.pack({"classifier": final, "generator": forger})
     private = {
-        "nodes": population.space.table(links.among(charts.in_graph)),
+        "nodes": population.space.table(links.among(cases.in_graph)),
         "cells": training["cells"],
     }
     return Trained(

@@ -6,19 +6,19 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array
 from omoptwin.errors import InputError
 from omoptwin.learners.stacking import score_stack
 from omoptwin.learners.stored import unpack
-from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
-from omoptwin.studies.labels.charts import Description
+from omoptwin.studies.labels.cases import Description
 from omoptwin.studies.labels.fitting import classify
 from omoptwin.studies.labels.links import Links
 from omoptwin.studies.labels.rows import generate
 from omoptwin.studies.labels.space import Space
 from omoptwin.studies.patients import ids_of
-from omoptwin.studies.twin import Request, Twin
+from omoptwin.studies.twin import USUAL_N, Request, Twin
 from omoptwin.tables import Tables
 
 BATCH = 20_000
@@ -32,7 +32,7 @@ class LabelsTwin(Twin):
         self.about = Description.model_validate(model.description)
 
     def text_columns(self) -> list[str]:
-        return self.about.encoding.text_columns() + ([self.about.id] if self.about.id else [])
+        return self.about.text_columns()
 
     def _scores(self, inputs: Array) -> Array:
         model, x = unpack(self.model.tensors, "classifier"), inputs[:, : self.about.encoding.width]
@@ -40,7 +40,7 @@ class LabelsTwin(Twin):
 
     def draw(self, request: Request, seed: int) -> Iterator[pl.DataFrame]:
         """Each row's label is drawn with the classifier's probabilities."""
-        total, encoding, rng = request.n or 1000, self.about.encoding, generator(seed)
+        total, encoding, rng = request.n or USUAL_N, self.about.encoding, generator(seed)
         stored, dice = unpack(self.model.tensors, "generator"), np.random.default_rng(seed)
         for start in range(0, total, BATCH):
             rows, embedding = generate(stored, encoding, min(BATCH, total - start), rng)

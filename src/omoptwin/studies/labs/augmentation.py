@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 
+from omoptwin.arrays import Array, in_turn
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
-from omoptwin.metrics.fidelity import Array, in_turn
+from omoptwin.metrics.prediction import Z
 from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.contrasts import with_only
@@ -56,7 +57,7 @@ def _record(
     _, person = np.unique(people, return_inverse=True)
     count = person.max() + 1
     error = np.linalg.norm(np.bincount(person, change - change.mean())) / len(change)
-    margin = 1.96 * error * np.sqrt(count / (count - 1)) if count > 1 else np.nan
+    margin = Z * error * np.sqrt(count / (count - 1)) if count > 1 else np.nan
     interval = {"low": change.mean() - margin, "high": change.mean() + margin}
     findings.add(
         "augmentation", arm, change.mean(), subset=kind, item=item, people=count, **interval

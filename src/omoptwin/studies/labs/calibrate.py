@@ -11,8 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from omoptwin.metrics.fidelity import Array, bures, in_turn, matrix_power
-from omoptwin.studies.labs.fit import Cohort, padded
+from omoptwin.arrays import Array, in_turn
+from omoptwin.metrics.fidelity import bures, matrix_power
+from omoptwin.studies.labs.fitting import Cohort, padded
 from omoptwin.studies.labs.network import PATTERNS, Generator, Output
 from omoptwin.studies.labs.scale import Scale
 

@@ -13,7 +13,7 @@ SERIES = Rule(
     good="There are enough series to learn from and to test on.",
     bad="There are too few series to learn this lab's patterns, or to test the model reliably.",
 )
-CLASSIFIER = Rule(
+DETECTION = Rule(
     "Classifier AUC",
     care=0.60,
     fail=0.70,

@@ -13,6 +13,9 @@ from omoptwin.tables import Tables
 
 Matrix = NDArray[np.float32]
 AGE_CENTRE, AGE_UNIT = 60, 20
+RARE, DONORS = 5, 20
+"""A combination is rare below so many series. With too few such, all series deal theirs out."""
+AGE_BLUR, BLURRED_ROWS = 3, 30_000
 
 
 class Conditions(BaseModel):
@@ -32,12 +35,8 @@ class Conditions(BaseModel):
 
     @classmethod
     def of(cls, settings: Labs, training: Tables) -> Self:
-        further = [
-            *sorted(set(settings.demographics)),
-            *(f"condition_{n}" for n in settings.conditions),
-        ]
         level, count = (settings.drugs.level, settings.drugs.top) if settings.drugs else ("", 0)
-        return cls.top(training, level, count, further)
+        return cls.top(training, level, count, settings.further())
 
     @property
     def names(self) -> list[str]:
@@ -65,6 +64,39 @@ class Conditions(BaseModel):
             own = pl.element().filter(pl.element().is_in(self.drug_ids)).sort()
             drugs = series[f"conditions_{self.level}"].list.eval(own).alias("drugs")
         return drugs.to_frame().with_columns(series[name].floor() for name in self.further)
+
+    def blurred(self, mix: pl.DataFrame, seed: int, *, exact_age: bool = False) -> pl.DataFrame:
+        """The mix several times over, in a form that singles out no patient.
+
+        Rare combinations deal their conditions out among each other, and ages move a little.
+        """
+        if not self.names:
+            return mix
+        flags = [name for name in self.further if name != "age"]
+        rng, copies = np.random.default_rng(seed), -(-BLURRED_ROWS // mix.height)
+        bits = self.model_copy(update={"further": flags}).encode(mix)
+        _, kind, counts = np.unique(bits, axis=0, return_inverse=True, return_counts=True)
+        rare = counts[kind] < RARE
+        donors = bits[rare] if rare.sum() >= DONORS else bits
+        bits, rare = np.tile(bits, (copies, 1)), np.tile(rare, copies)
+        picks = rng.integers(len(donors), size=(rare.sum(), bits.shape[1]))
+        bits[rare] = np.take_along_axis(donors, picks, 0)
+
+        rows, on = (
+            pl.concat([mix] * copies),
+            dict(zip([*self.drug_ids, *flags], bits.T, strict=True)),
+        )
+        columns = [pl.lit(pl.Series(name, on[name], mix.schema[name])) for name in flags]
+        if self.drug_ids:
+            each = [
+                pl.when(pl.Series(on[d] > 0)).then(pl.lit(d, pl.Int64))
+                for d in sorted(self.drug_ids)
+            ]
+            columns.append(pl.concat_list(each).list.drop_nulls().alias("drugs"))
+        if "age" in self.further and not exact_age:
+            moved = pl.col("age") + pl.Series(rng.integers(-AGE_BLUR, AGE_BLUR + 1, rows.height))
+            columns.append(moved.clip(pl.min("age"), pl.max("age")).cast(mix.schema["age"]))
+        return rows.with_columns(columns)
 
 
 def matrix(series: pl.DataFrame) -> NDArray[np.float64]:

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import norm
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
+from omoptwin.metrics.prediction import Z
 from omoptwin.studies.labs.samples import Sample
 
 FALSE_ALARMS = 0.01
@@ -21,7 +22,7 @@ class Contrast(NamedTuple):
 
     @property
     def interval(self) -> dict[str, float]:
-        return {"low": self.value - 1.96 * self.error, "high": self.value + 1.96 * self.error}
+        return {"low": self.value - Z * self.error, "high": self.value + Z * self.error}
 
 
 def contrast(sample: Sample, exposed: Array, reference: Array) -> Contrast:

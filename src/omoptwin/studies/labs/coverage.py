@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.bins import bin_of, round_edges
-from omoptwin.metrics.fidelity import Array
 
 
 class Coverage(NamedTuple):

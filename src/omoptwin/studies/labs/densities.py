@@ -3,12 +3,13 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.bins import bin_of, centres, round_edges
-from omoptwin.metrics.fidelity import Array
+from omoptwin.metrics.headcounts import headcounts
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.coverage import Grid
-from omoptwin.studies.labs.fidelity import Samples
-from omoptwin.studies.labs.samples import Sample, headcounts
+from omoptwin.studies.labs.realism import Samples
+from omoptwin.studies.labs.samples import Sample
 
 BINS = 40
 

@@ -12,10 +12,10 @@ from omoptwin.studies.labs.conditions import Conditions, matrix
 from omoptwin.studies.labs.contrasts import Contrast, contrast, marginal, with_only
 from omoptwin.studies.labs.densities import clinical_rates, describe
 from omoptwin.studies.labs.explorer import explore
-from omoptwin.studies.labs.fidelity import Samples, judge
 from omoptwin.studies.labs.model import SeriesModel
+from omoptwin.studies.labs.realism import Samples, judge
 from omoptwin.studies.labs.samples import Sample, real_samples
-from omoptwin.studies.labs.search import SETTINGS, ranked
+from omoptwin.studies.labs.search import SETTINGS, ranked, winner
 from omoptwin.studies.steps import Prepared, Trained
 from omoptwin.tables import Tables
 
@@ -75,7 +75,7 @@ def _ranking(findings: Findings, context: Tables, conditions: Conditions) -> Non
 def _search(findings: Findings, settings: Labs, training: Tables) -> None:
     fine = training["fine"]
     findings.facts["candidates"] = f"{training['wide'].height:,}"
-    chosen = ranked(fine.filter(penalty=settings.penalty))[0]
+    chosen = winner(settings, training)
     for candidate in ranked(fine):
         runs = fine.filter(**vars(candidate))
         words = ", ".join(f"{getattr(candidate, key):g}" for key in SETTINGS if key != "penalty")

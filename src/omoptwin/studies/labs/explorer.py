@@ -3,10 +3,11 @@
 import numpy as np
 import torch
 
+from omoptwin.metrics.headcounts import headcounts
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.checks import SUPPORT
 from omoptwin.studies.labs.model import SeriesModel
-from omoptwin.studies.labs.samples import Sample, headcounts
+from omoptwin.studies.labs.samples import Sample
 
 MOST_DRUGS = 10
 MOST_VALUES = 10_000_000

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.nn.optim import Adam
 from omoptwin.nn.stack import MLP, Batches, Best
 from omoptwin.nn.training import generator, progress

@@ -12,7 +12,7 @@ from omoptwin.nn.stack import restore
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
 from omoptwin.studies.labs.conditions import Conditions, Matrix
-from omoptwin.studies.labs.fit import padded
+from omoptwin.studies.labs.fitting import padded
 from omoptwin.studies.labs.network import Architecture, Generator
 from omoptwin.studies.labs.scale import NormalScores, Scale, Standardised
 

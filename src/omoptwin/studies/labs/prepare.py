@@ -204,10 +204,7 @@ def prepare(settings: Labs, tables: Tables, run: Run) -> Prepared:
     of_level = pl.col("level") == (settings.drugs or Drugs()).level
     ranking, exposed = found["ranking"].filter(of_level), found["exposed"]
 
-    further = [
-        *sorted(set(settings.demographics)),
-        *(f"condition_{n}" for n in settings.conditions),
-    ]
+    further = settings.further()
     inputs = found["vectors"].with_columns(series[name] for name in further)
     people = Attrition("people")
     people.remaining("With a series", tables["series"]["person_id"].n_unique())

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.studies.labs.conditions import Conditions, matrix
 from omoptwin.studies.labs.forecast import Task
 from omoptwin.studies.steps import Prepared
@@ -53,11 +53,3 @@ def real_samples(prepared: Prepared, conditions: Conditions) -> tuple[Sample, Sa
     people = context["people"]["person_id"].rank("dense").to_numpy()
     everyone = Sample(matrix(series), conditions.encode(series), conditions.encode(early), people)
     return everyone.rows(slice(seen.height)), everyone.rows(slice(seen.height, None))
-
-
-def headcounts(cells: Array, people: Array, size: int) -> Array:
-    """How many people have a series in each of `size` cells. `cells` has a row per series."""
-    if not len(people):
-        return np.zeros(size, np.int64)
-    pairs = people.astype(np.int64)[:, None] * size + cells.reshape(len(people), -1)
-    return np.bincount(np.unique(pairs) % size, minlength=size)

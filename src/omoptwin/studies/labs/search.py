@@ -12,8 +12,8 @@ from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.effort import BUDGETS, STACK
-from omoptwin.studies.labs.fit import Candidate, Schedule
-from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe
+from omoptwin.studies.labs.fitting import Candidate, Schedule
+from omoptwin.studies.labs.recipes import Member, cohort_of, default_recipe
 from omoptwin.tables import Tables
 
 RANGES = {

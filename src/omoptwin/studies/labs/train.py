@@ -5,8 +5,8 @@ import polars as pl
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
 from omoptwin.studies.labs.conditions import Conditions
-from omoptwin.studies.labs.fit import Candidate
-from omoptwin.studies.labs.recipe import Member, cohort_of, final_recipe, paper_recipe
+from omoptwin.studies.labs.fitting import Candidate
+from omoptwin.studies.labs.recipes import Member, cohort_of, final_recipe, paper_recipe
 from omoptwin.studies.labs.search import winner
 from omoptwin.studies.steps import Trained
 from omoptwin.tables import Tables

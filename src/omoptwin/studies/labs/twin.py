@@ -13,11 +13,10 @@ from omoptwin.nn.training import generator
 from omoptwin.studies.labs.checks import SUPPORT
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.model import SeriesModel
-from omoptwin.studies.twin import Request, Twin
+from omoptwin.studies.twin import USUAL_N, Request, Twin
 
 log = logging.getLogger(__name__)
 
-USUAL_N = 1000
 BATCH = 32_768
 MOST_AGE = 120
 SWITCH = {"1": 1, "yes": 1, "true": 1, "0": 0, "no": 0, "false": 0}
@@ -67,7 +66,7 @@ def _side_by_side(batch: Callable[[int], pl.DataFrame], starts: range) -> Iterat
         torch.set_num_threads(cores)
 
 
-class LabTwin(Twin):
+class LabsTwin(Twin):
     OPTIONS = frozenset({"n", "drugs", "given"})
 
     def _mix(self, request: Request, conditions: Conditions) -> pl.DataFrame:
@@ -97,6 +96,7 @@ class LabTwin(Twin):
     def draw(self, request: Request, seed: int) -> Iterator[pl.DataFrame]:
         model = SeriesModel.load(self.model)
         mix, n = self._mix(request, model.conditions), request.n or USUAL_N
+        mix = model.conditions.blurred(mix, seed, exact_age="age" in (request.given or {}))
 
         def batch(start: int) -> pl.DataFrame:
             picks = np.random.default_rng([seed, start])

@@ -11,15 +11,16 @@ import polars as pl
 import torch
 from numpy.typing import ArrayLike
 
+from omoptwin.arrays import Array, in_turn
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
-from omoptwin.metrics.fidelity import Array, frechet, in_turn
+from omoptwin.metrics.fidelity import frechet
 from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.conditions import Conditions
 from omoptwin.studies.labs.contrasts import contrast, with_only
 from omoptwin.studies.labs.model import SeriesModel
-from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe
+from omoptwin.studies.labs.recipes import Member, cohort_of, default_recipe
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.labs.search import winner
 from omoptwin.studies.steps import Prepared, Trained

@@ -2,16 +2,17 @@
 
 from dataclasses import replace
 
+from omoptwin.arrays import in_turn
 from omoptwin.config.base import Run
 from omoptwin.config.labs import Labs
-from omoptwin.metrics.fidelity import frechet, in_turn
+from omoptwin.metrics.fidelity import frechet
 from omoptwin.nn.training import generator
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs.conditions import Conditions, matrix
 from omoptwin.studies.labs.effort import BUDGETS
 from omoptwin.studies.labs.forecast import linear_errors, trained_on_each
 from omoptwin.studies.labs.model import SeriesModel
-from omoptwin.studies.labs.recipe import Member, cohort_of, default_recipe
+from omoptwin.studies.labs.recipes import Member, cohort_of, default_recipe
 from omoptwin.studies.labs.samples import Sample, real_samples
 from omoptwin.studies.labs.search import winner
 from omoptwin.studies.steps import Prepared, Trained

@@ -8,8 +8,8 @@ import polars as pl
 from pydantic import BaseModel
 from scipy.special import softmax
 
+from omoptwin.arrays import Array
 from omoptwin.learners.encoding import Encoding
-from omoptwin.metrics.fidelity import Array
 from omoptwin.tables import Tables
 
 LEAST_PROPENSITY = 0.02

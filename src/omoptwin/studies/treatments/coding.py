@@ -4,18 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import polars as pl
 
-from omoptwin.errors import InputError, suggest
-from omoptwin.nn.columns import FEW_VALUES, NO, YES, level_keys
+from omoptwin.errors import InputError
+from omoptwin.nn.columns import NO, YES, keys_of, level_keys
 from omoptwin.sources.table import numbers
-
-
-def keys_of(values: Sequence[str]) -> set[str]:
-    return set(level_keys(pl.Series(values, dtype=pl.String)))
-
-
-def choices(found: set[str]) -> str:
-    """Many values may be a patient's own, and are not shown."""
-    return suggest("", sorted(found)) if len(found) <= FEW_VALUES else ""
+from omoptwin.studies.events import choices
 
 
 def treated(column: pl.Series, untreated_values: Sequence[str], origin: str) -> pl.Series:

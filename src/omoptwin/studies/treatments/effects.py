@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from omoptwin.arrays import Array
 from omoptwin.metrics.balance import effective_sample_size, standardised_differences
-from omoptwin.metrics.fidelity import Array
 from omoptwin.metrics.prediction import Score
 from omoptwin.studies.treatments import checks
 from omoptwin.studies.treatments.cases import seen_both_ways

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array
 from omoptwin.config.base import Run
 from omoptwin.config.treatments import Treatments
 from omoptwin.learners.stored import unpack
 from omoptwin.metrics.balance import Characteristics, characteristics, standardised_differences
-from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.columns import Categorical
 from omoptwin.report.categories import record_categories
 from omoptwin.report.findings import Findings
@@ -79,6 +79,8 @@ def evaluate(
     findings = Findings({"outcome": "binary" if binary else "continuous"})
     findings.facts["unrecorded"] = ", ".join(prepared.context["unrecorded"]["name"])
     record_predictions(findings, y, repeats, ["no event", "event"] if binary else [])
+    if run.compare and run.effort != "full":
+        findings.facts["paper shortened"] = "yes"
     record_weights(findings, unpack(trained.model.tensors, "outcome"))
 
     flags = prepared.training["treatments"]

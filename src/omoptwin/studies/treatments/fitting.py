@@ -2,25 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn import functional
 
+from omoptwin.arrays import Array, Tensors
 from omoptwin.nn.optim import Adam
 from omoptwin.nn.stack import Batches, restore, weights
 from omoptwin.nn.training import generator, progress, require_finite
-from omoptwin.studies.treatments.network import Adtep, Discriminator, Shape
-
-Array = NDArray[Any]
-Tensors = dict[str, Array]
+from omoptwin.studies.treatments.network import Adtep, Architecture, Discriminator
 
 
 @dataclass(frozen=True)
-class Plan:
-    shape: Shape
+class Recipe:
+    shape: Architecture
     steps: int
     batch: int
     rate: float
@@ -32,20 +28,20 @@ class Plan:
 
 
 def fit_networks(
-    plan: Plan, inputs: Array, y: Array, rows: Sequence[Array], rng: torch.Generator
+    recipe: Recipe, inputs: Array, y: Array, rows: Sequence[Array], rng: torch.Generator
 ) -> list[list[Tensors]]:
     """For each mask of `rows`, a network per candidate. `inputs` are features, then treatments."""
-    shape, count = plan.shape, len(plan.candidates)
+    shape, count = recipe.shape, len(recipe.candidates)
     models = len(rows) * count
     data = torch.tensor(np.c_[inputs, y], dtype=torch.float32, device=rng.device)
     own = [torch.tensor(np.flatnonzero(m), device=rng.device) for m in rows for _ in range(count)]
     batches = Batches(own, rng)
-    alpha, beta, strength = torch.tensor(list(plan.candidates) * len(rows), device=rng.device).T
+    alpha, beta, strength = torch.tensor(list(recipe.candidates) * len(rows), device=rng.device).T
     network, discriminator = Adtep(models, shape, rng), Discriminator(models, shape, rng)
-    ours, theirs = (Adam(part.parameters(), plan.rate) for part in (network, discriminator))
+    ours, theirs = (Adam(part.parameters(), recipe.rate) for part in (network, discriminator))
     binary = y.dtype.kind == "i"
-    for step in progress("Training ADTEP", plan.steps, rng, ours, theirs):
-        x, a, outcome = data[batches.draw(plan.batch)].split(
+    for step in progress("Training ADTEP", recipe.steps, rng, ours, theirs):
+        x, a, outcome = data[batches.draw(recipe.batch)].split(
             [shape.features, shape.treatments, 1], 2
         )
         u, v = network.encode(x, a)
@@ -56,12 +52,12 @@ def fit_networks(
             # The normal likelihood, so that a penalty means the same at any level of noise.
             error = ((predicted - outcome).square().mean((1, 2)) + 1e-4).log() / 2
         loss = error + alpha * network.reconstruction(x, a, u, v) + network.penalty(strength)
-        pace = min(1, 1.5 * (1 - step / plan.steps)) if shape.extended else 1
-        if plan.adversarial:
+        pace = min(1, 1.5 * (1 - step / recipe.steps)) if shape.extended else 1
+        if recipe.adversarial:
             fake, context = network.prescribe(u, outcome, rng), torch.cat([u.detach(), outcome], 2)
             loss = loss + beta * discriminator.loss(fake, context, real=True)
         ours.step(loss, pace)
-        if plan.adversarial:
+        if recipe.adversarial:
             caught = discriminator.loss(fake.detach(), context, real=False)
             theirs.step(caught + discriminator.loss(a, context, real=True), pace)
     require_finite(ours.flat, "Training ADTEP")
@@ -72,7 +68,7 @@ def fit_networks(
 def score_network(model: Tensors, inputs: Array, *, binary: bool) -> Array:
     """Scores as the other learners give them."""
     features, width = model["patient.weight"].shape[1:]
-    shape = Shape(features, inputs.shape[1] - features, width, "direct.weight" in model)
+    shape = Architecture(features, inputs.shape[1] - features, width, "direct.weight" in model)
     network = Adtep(1, shape, generator(0))
     restore(network, model)
     with torch.no_grad():

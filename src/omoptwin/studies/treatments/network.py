@@ -11,7 +11,7 @@ from omoptwin.nn.training import uniform
 
 
 @dataclass(frozen=True)
-class Shape:
+class Architecture:
     features: int
     treatments: int
     width: int
@@ -36,7 +36,7 @@ def _glorot(network: nn.Module, rng: torch.Generator) -> None:
 class Adtep(nn.Module):
     """All but the discriminator, for a stack of models."""
 
-    def __init__(self, models: int, shape: Shape, rng: torch.Generator) -> None:
+    def __init__(self, models: int, shape: Architecture, rng: torch.Generator) -> None:
         super().__init__()
         self.shape = shape
         d, k, width = shape.features, shape.treatments, shape.width
@@ -99,7 +99,7 @@ class Adtep(nn.Module):
 
 
 class Discriminator(MLP):
-    def __init__(self, models: int, shape: Shape, rng: torch.Generator) -> None:
+    def __init__(self, models: int, shape: Architecture, rng: torch.Generator) -> None:
         seen = shape.treatments + (shape.width + 1) * shape.extended
         super().__init__(models, [seen, shape.code, 1], rng, torch.sigmoid)
         self.conditional = shape.extended

@@ -10,11 +10,12 @@ from omoptwin.config.base import Run
 from omoptwin.config.treatments import Treatments
 from omoptwin.errors import InputError, suggest
 from omoptwin.learners.encoding import Encoding
-from omoptwin.nn.columns import FEW_VALUES, NO, YES, level_keys
+from omoptwin.nn.columns import FEW_VALUES, level_keys
 from omoptwin.sources.table import numbers
+from omoptwin.studies.events import events
 from omoptwin.studies.patients import KEY, id_table, read_patients, usable_features
 from omoptwin.studies.steps import Dataset, Prepared
-from omoptwin.studies.treatments.coding import banded, choices, keys_of, treated, unbanded
+from omoptwin.studies.treatments.coding import banded, treated, unbanded
 
 log = logging.getLogger(__name__)
 
@@ -24,21 +25,14 @@ FEWEST_EVENTS = 5
 
 def _outcome(settings: Treatments, column: pl.Series, origin: str) -> pl.Series:
     """Int64 if binary, else Float64."""
-    keys, kind = level_keys(column), settings.types.get(column.name)
-    found, wanted = set(keys.drop_nulls()), keys_of(settings.event_values)
-    where = f"{origin}: outcome '{column.name}'"
-    if kind == "continuous" or (not kind and not wanted and len(found) > FEW_VALUES):
+    kind, many = (
+        settings.types.get(column.name),
+        level_keys(column).drop_nulls().n_unique() > FEW_VALUES,
+    )
+    if kind == "continuous" or (many and not kind and not settings.event_values):
         return numbers(column, origin)
-    if not wanted and not found <= YES | NO:
-        raise InputError(
-            f"{where} is not 0 and 1, or no and yes. Say under 'event_values' which values mean "
-            f"the event, or set it to continuous under 'types'. {choices(found)}"
-        )
-    if absent := wanted - found:
-        raise InputError(
-            f"{where} has no value '{min(absent)}' of 'event_values'. {choices(found)}"
-        )
-    return keys.is_in(wanted or YES).cast(pl.Int64)
+    where, remedy = f"{origin}: outcome '{column.name}'", ", or set it to continuous under 'types'"
+    return events(column, settings.event_values, where, remedy).cast(pl.Int64)
 
 
 def _recorded(rows: pl.DataFrame, names: list[str], limit: float, flow: Attrition) -> list[str]:

@@ -175,7 +175,7 @@ def report(settings: Treatments, figures: Figures) -> Page:
         ),
         Section(
             "Table 1",
-            "Mean ± SD with Welch's t test, or a share with the chi-squared or Fisher's test. A "
+            "Mean ± SD with the Mann-Whitney test, or a share with chi-squared or Fisher's. A "
             "continuous outcome is split at its median. These are associations, with no "
             "adjustment for the number of tests.",
             [
@@ -187,5 +187,7 @@ def report(settings: Treatments, figures: Figures) -> Page:
     limits = list(LIMITS)
     if left_out := figures.facts["unrecorded"]:
         limits.insert(1, f"Too often missing, and so not adjusted for: {left_out}.")
+    if figures.facts.get("paper shortened"):
+        limits.append("Below effort: full, paper is trained briefly and may understate the method.")
     answer = f"{_answer(figures, unit)} {performance_sentence(figures)}"
     return Page(f"How do these treatments bear on '{outcome}'?", answer, sections, limits)

@@ -5,22 +5,22 @@ import warnings
 import numpy as np
 from scipy import stats
 
-from omoptwin.metrics.balance import Characteristics, moments
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
+from omoptwin.metrics.balance import Characteristics
 from omoptwin.report.findings import Findings
 
 
 def p_value(values: Array, is_share: bool, group: Array) -> float:
-    """Welch's t test; chi-squared for a share, or Fisher's exact where under five are expected."""
+    """Mann and Whitney's; chi-squared for a share, or Fisher's where under five are expected."""
     if is_share:
         table = np.bincount(2 * group + values.astype(int), minlength=4).reshape(2, 2)
         sparse = stats.contingency.expected_freq(table).min() < 5
         return float((stats.fisher_exact if sparse else stats.chi2_contingency)(table).pvalue)
     with warnings.catch_warnings():
-        # Groups that are too small or constant give NaN, which the page shows as such.
+        # Groups that are too small give NaN, which the page shows as such.
         warnings.simplefilter("ignore")
         a, b = values[group], values[~group]
-        return float(stats.ttest_ind(a, b, equal_var=False, nan_policy="omit").pvalue)
+        return float(stats.mannwhitneyu(a, b, nan_policy="omit").pvalue)
 
 
 def people_revealed(lines: Characteristics, group: Array) -> Array:
@@ -35,33 +35,17 @@ def people_revealed(lines: Characteristics, group: Array) -> Array:
 
 def record_table_one(findings: Findings, lines: Characteristics, group: Array) -> None:
     """`group` marks the patients with the event, or with an outcome above the median."""
-    people = people_revealed(lines, group)
+    share = lines.is_share
     for subset, rows in (("with", group), ("without", ~group)):
         part = lines.among(rows)
-        mean, variance = moments(part.values)
-        known, share = (~np.isnan(part.values)).sum(0), lines.is_share
-        spread = np.sqrt(variance * known / (known - 1).clip(1))
-        whole = np.char.add(lines.columns, f" {subset}")
+        (mean, spread), people = part.summary(), part.people()
+        whole = np.where(share, np.char.add(lines.columns, f" {subset}"), "")
         for metric, values, kept in (
             ("share", mean, share),
             ("mean", mean, ~share),
             ("sd", spread, ~share),
         ):
-            findings.add(
-                metric,
-                "real",
-                values[kept],
-                subset=subset,
-                item=lines.labels[kept],
-                people=people[kept],
-                partition=whole[kept] if metric == "share" else "",
-            )
-    tests = [p_value(*line, group) for line in zip(lines.values.T, lines.is_share, strict=True)]
-    findings.add(
-        "p_value",
-        "real",
-        tests,
-        item=lines.labels,
-        people=people,
-        partition=lines.columns,
-    )
+            own = {"item": lines.labels[kept], "people": people[kept], "partition": whole[kept]}
+            findings.add(metric, "real", values[kept], subset=subset, linked=True, **own)
+    tests = [p_value(*line, group) for line in zip(lines.values.T, share, strict=True)]
+    findings.add("p_value", "real", tests, item=lines.labels, linked=True)

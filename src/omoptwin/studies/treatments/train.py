@@ -7,41 +7,36 @@ import numpy as np
 import polars as pl
 from scipy.special import softmax
 
+from omoptwin.arrays import Array
 from omoptwin.config.base import Run
 from omoptwin.config.treatments import Treatments
 from omoptwin.learners import stored
 from omoptwin.learners.baselines import TREES, fit_baselines, svm
 from omoptwin.learners.crossfit import Fit, assign_folds, in_order, select, training_rows
 from omoptwin.learners.stacking import calibrated, combine
-from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator, progress
 from omoptwin.studies.steps import Trained
 from omoptwin.studies.treatments.cases import Cases, switched
 from omoptwin.studies.treatments.checks import FEWEST
-from omoptwin.studies.treatments.fitting import Plan, fit_networks, score_network
-from omoptwin.studies.treatments.plans import default_plan, paper_plan
+from omoptwin.studies.treatments.fitting import Recipe, fit_networks, score_network
+from omoptwin.studies.treatments.recipes import default_recipe, paper_recipe
 from omoptwin.studies.treatments.twin import Description, score_outcome
 from omoptwin.tables import Tables
 
 REPEATS = {"quick": 1, "standard": 1, "full": 5}
 
 
-def cross_fit_network(plan: Plan, cases: Cases, folds: Array, run: Run) -> Fit:
+def cross_fit_network(recipe: Recipe, cases: Cases, folds: Array, run: Run) -> Fit:
     rng, x = generator(run.seed, run.device), cases.inputs
-    paths = fit_networks(plan, x, cases.y, training_rows(folds), rng)
-    score = partial(score_network, binary=cases.outcome.binary)
-    parts = [
-        np.stack([score(model, x[folds == fold]) for model in path])
-        for fold, path in enumerate(paths[:-1])
-    ]
-    return select(paths, in_order(parts, folds), cases.y, folds)
+    paths = fit_networks(recipe, x, cases.y, training_rows(folds), rng)
+    return select(paths, partial(score_network, binary=cases.outcome.binary), x, cases.y, folds)
 
 
 def fit_outcomes(cases: Cases, folds: Array, run: Run) -> dict[str, Fit]:
     """Each model that can be stored, by the name that it has in the report."""
     sizes = len(folds), cases.encoding.width, len(cases.treatments), run.effort
-    ours, theirs = default_plan(*sizes), paper_plan(*sizes)
+    ours, theirs = default_recipe(*sizes), paper_recipe(*sizes)
     baselines = fit_baselines(cases.inputs, cases.y, folds, TREES[run.effort], run.seed)
 
     def stacked(network: Fit) -> Fit:
@@ -53,8 +48,8 @@ def fit_outcomes(cases: Cases, folds: Array, run: Run) -> dict[str, Fit]:
         fits["no_adversary"] = stacked(
             cross_fit_network(replace(ours, adversarial=False), cases, folds, run)
         )
-        for name, plan in (("paper", theirs), ("dtep", replace(theirs, adversarial=False))):
-            fits[name] = cross_fit_network(plan, cases, folds, run).named("network")
+        for name, recipe in (("paper", theirs), ("dtep", replace(theirs, adversarial=False))):
+            fits[name] = cross_fit_network(recipe, cases, folds, run).named("network")
     return fits | {name: fit.named(name) for name, fit in baselines.items()}
 
 

@@ -5,29 +5,23 @@ from functools import partial
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 from scipy.special import softmax
 
-from omoptwin.errors import InputError
-from omoptwin.learners.encoding import Encoding
+from omoptwin.arrays import Array, Tensors
+from omoptwin.errors import INPUT, InputError
 from omoptwin.learners.stacking import score_stack
-from omoptwin.learners.stored import Tensors, unpack
-from omoptwin.metrics.fidelity import Array
+from omoptwin.learners.stored import unpack
 from omoptwin.nn.store import Model
 from omoptwin.sources.table import pick
-from omoptwin.studies.patients import ids_of
+from omoptwin.studies.patients import Described, ids_of
 from omoptwin.studies.treatments.cases import Outcome, seen_both_ways, switched
 from omoptwin.studies.treatments.coding import banded, treated, unbanded
 from omoptwin.studies.treatments.fitting import score_network
 from omoptwin.studies.twin import Request, Twin
 from omoptwin.tables import Tables
 
-ORIGIN = "The input"
 
-
-class Description(BaseModel):
-    id: str | None
-    encoding: Encoding
+class Description(Described):
     outcome: Outcome
     treatments: list[str]
     listed: list[str]
@@ -48,7 +42,7 @@ class TreatmentsTwin(Twin):
         self.about = Description.model_validate(model.description)
 
     def text_columns(self) -> list[str]:
-        return self.about.encoding.text_columns() + ([self.about.id] if self.about.id else [])
+        return self.about.text_columns()
 
     def draw(self, request: Request, seed: int) -> Iterator[pl.DataFrame]:
         raise InputError("A treatments study does not simulate: use predict.")
@@ -63,11 +57,11 @@ class TreatmentsTwin(Twin):
         about, ids = self.about, ids_of(input, self.about.id)
         sources = {unbanded(name): name for name in about.reference_ranges}
         names = {sources.get(column.name, column.name): None for column in about.encoding.columns}
-        features = pick(input, list(names), ORIGIN)
+        features = pick(input, list(names), INPUT)
         ranges = {n: ends for n, ends in about.reference_ranges.items() if n in features.columns}
-        x, unlike, unreadable = about.encoding.read(banded(features, ranges, ORIGIN))
-        columns = pick(input, about.treatments, ORIGIN)
-        flags = pl.DataFrame([treated(one, about.untreated_values, ORIGIN) for one in columns])
+        x, unlike, unreadable = about.encoding.read(banded(features, ranges, INPUT))
+        columns = pick(input, about.treatments, INPUT)
+        flags = pl.DataFrame([treated(one, about.untreated_values, INPUT) for one in columns])
         given = flags.cast(pl.Float32).to_numpy()
         inputs, unknown = np.c_[x, np.nan_to_num(given)], np.isnan(given).any(1) | unreadable
         prediction = np.where(unknown, np.nan, self._expected(inputs))

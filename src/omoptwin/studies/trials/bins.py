@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 from scipy.interpolate import PchipInterpolator
 from scipy.special import ndtr, ndtri
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.nn.columns import Categorical, Column, Continuous
 
 POINT_MASS = 0.04

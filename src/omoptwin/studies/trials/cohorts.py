@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 import polars as pl
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 BATCH = 32_768
 

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 
 Edge = tuple[str, str]
 CLOSEST = 2

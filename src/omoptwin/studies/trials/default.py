@@ -17,7 +17,7 @@ from omoptwin.studies.trials.cascade import Cascade
 from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.encoding import Encoding, tensor
 from omoptwin.studies.trials.families import Family, Normal, Observed
-from omoptwin.studies.trials.fit import Recipe, fit
+from omoptwin.studies.trials.fitting import Recipe, fit
 from omoptwin.studies.trials.outcome import Layer, Outcome
 from omoptwin.studies.trials.regression import Regression
 

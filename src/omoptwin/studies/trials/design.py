@@ -6,8 +6,7 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
-from omoptwin.metrics.fidelity import Array
-from omoptwin.nn.columns import Categorical, Column
+from omoptwin.arrays import Array
 from omoptwin.tables import Tables
 
 Value = bool | int | float | str
@@ -78,15 +77,3 @@ class Design(BaseModel):
 
     def write_event(self, event: Array) -> pl.Series:
         return pl.Series(self.outcome, self.flags).gather(event.astype(np.int64))
-
-
-def as_numbers(columns: list[Column], frame: pl.DataFrame) -> Array:
-    """Numbers as they are and categories as their codes, NaN where missing."""
-    parts = []
-    for column in columns:
-        if isinstance(column, Categorical):
-            codes = column.encode(frame[column.name])
-            parts.append(np.where(codes < len(column.levels), codes, np.nan))
-        else:
-            parts.append(frame[column.name].cast(pl.Float64).to_numpy())
-    return np.column_stack(parts)

@@ -8,7 +8,7 @@ import polars as pl
 from lifelines import CoxPHFitter
 from lifelines.exceptions import ConvergenceError
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.report.findings import Findings
 from omoptwin.studies.trials.design import Design, Outcomes
 from omoptwin.studies.trials.estimand import RATIOS, Estimand, bootstrap_weights, interval

@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.metrics.survival import kaplan_meier
 from omoptwin.nn.columns import Categorical, Column, Continuous
 from omoptwin.studies.trials.bins import Bins, Clock

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.metrics.survival import kaplan_meier, marginal_log_hazard_ratio, restricted_mean
 from omoptwin.studies.trials.design import Design, Outcomes
 

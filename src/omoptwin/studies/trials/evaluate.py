@@ -8,24 +8,24 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array, subsample
 from omoptwin.config.base import Run
 from omoptwin.config.trials import Trials
 from omoptwin.metrics.balance import characteristics
-from omoptwin.metrics.fidelity import Array, subsample
-from omoptwin.nn.columns import Column, Continuous, design_matrix, fit_columns
+from omoptwin.nn.columns import Column, Continuous, as_numbers, design_matrix, fit_columns
 from omoptwin.report.audit import record_audit
 from omoptwin.report.categories import record_categories
 from omoptwin.report.findings import Findings
 from omoptwin.studies.steps import Prepared, Trained
-from omoptwin.studies.trials import baseline, checks, realism
-from omoptwin.studies.trials.design import Design, as_numbers
+from omoptwin.studies.trials import balance, checks, realism
+from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.effects import Recorder
 from omoptwin.studies.trials.estimand import RATIOS, Estimand, bootstrap_weights, interval
 from omoptwin.studies.trials.transport import Sample, participation_odds, standardised
 from omoptwin.tables import Tables
 
 
-class Thoroughness(NamedTuple):
+class Budget(NamedTuple):
     draws: int
     """Of the independent estimates' bootstrap."""
     twins: int
@@ -34,10 +34,10 @@ class Thoroughness(NamedTuple):
     """Rows of each kind that a classifier gets."""
 
 
-EFFORTS = {
-    "quick": Thoroughness(30, 2, 200),
-    "standard": Thoroughness(200, 10, 2000),
-    "full": Thoroughness(500, 10, 3000),
+BUDGETS = {
+    "quick": Budget(30, 2, 200),
+    "standard": Budget(200, 10, 2000),
+    "full": Budget(500, 10, 3000),
 }
 Twins = dict[str, list[pl.DataFrame]]
 """Each model's cohorts."""
@@ -81,7 +81,7 @@ class _Study:
         self.estimand = Estimand(self.design, self.seen, settings.horizon)
         self.record = Recorder(self.findings, self.design, self.estimand, self.seen)
         self.rng = np.random.default_rng(run.seed)
-        self.effort = EFFORTS[run.effort]
+        self.effort = BUDGETS[run.effort]
         self.weights = bootstrap_weights(self.effort.draws, self.trial.height, self.rng)
         self.lines = characteristics(self.columns, self.trial)
 
@@ -106,9 +106,9 @@ class _Study:
             outcomes = [design.read(twin) for twin in cohorts]
             pooled[model] = self.record.twins(model, population, outcomes, shown, self.rng)
             twins[model] = cohorts[:shown]
-            pairs = [p for twin in twins[model] for p in baseline.arm_pairs(design, columns, twin)]
-            baseline.record_differences(findings, "between_arms", model, population, pairs)
-            baseline.record_table_one(findings, characteristics(columns, own[0]), model, population)
+            pairs = [p for twin in twins[model] for p in balance.arm_pairs(design, columns, twin)]
+            balance.record_differences(findings, "between_arms", model, population, pairs)
+            balance.record_table_one(findings, characteristics(columns, own[0]), model, population)
         return pooled["default"], twins
 
     def the_trial(self) -> list[Array]:
@@ -127,17 +127,15 @@ class _Study:
         self.record.summary("standardisation", "trial", adjusted)
 
         arms = [self.lines.among(seen.arm == arm) for arm in range(len(design.arms))]
-        # A line is masked in every arm or in none, since a total may be known.
-        people = np.min([lines.people() for lines in arms], 0)
         for name, lines in zip(self.record.arms, arms, strict=True):
-            baseline.record_table_one(findings, lines, "real", f"arm {name}", people)
-        pairs = baseline.arm_pairs(design, columns, self.trial)
-        baseline.record_differences(findings, "between_arms", "real", "trial", pairs)
+            balance.record_table_one(findings, lines, "real", f"arm {name}", arm=True)
+        pairs = balance.arm_pairs(design, columns, self.trial)
+        balance.record_differences(findings, "between_arms", "real", "trial", pairs)
         threshold = self.settings.suggest_above
-        baseline.record_suggestions(findings, design, columns, self.trial, threshold)
+        balance.record_suggestions(findings, design, columns, self.trial, threshold)
         information = int(design.information(seen).sum())
         findings.check(checks.EVENTS, information, people=information)
-        findings.check(checks.RANDOMISED, baseline.randomisation_p(design, columns, self.trial))
+        findings.check(checks.RANDOMISED, balance.randomisation_p(design, columns, self.trial))
         return [crude, adjusted]
 
     def its_twins(self, real: list[Array], fold: Array) -> None:
@@ -145,12 +143,12 @@ class _Study:
         pooled, twins = self._cohorts("trial")
         columns = realism.all_columns(design, self.columns, trial)
         findings.check(checks.EFFECT_KEPT, min(self.record.effect_gap(pooled, r) for r in real))
-        imbalance = baseline.twins_imbalance(design, self.columns, twins["default"])
+        imbalance = balance.twins_imbalance(design, self.columns, twins["default"])
         findings.check(checks.ARMS_BALANCED, imbalance)
         folds = {"default": self.samples["folds"].partition_by("replicate")}
         for model, cohorts in twins.items():
             pairs = [(self.lines, characteristics(self.columns, twin)) for twin in cohorts]
-            baseline.record_differences(findings, "between_cohorts", model, "trial", pairs)
+            balance.record_differences(findings, "between_cohorts", model, "trial", pairs)
             together = pl.concat(cohorts)
             audit = realism.audit_twins(columns, trial, together, fold, folds.get(model, []), seed)
             record_audit(findings, *audit, model)
@@ -190,7 +188,7 @@ class _Study:
             for sample, (frame, _) in zip(linear, both, strict=True)
         ]
         odds, theirs = participation_odds(*curved)
-        baseline.record_overlap(self.findings, odds[0], theirs)
+        balance.record_overlap(self.findings, odds[0], theirs)
         summaries = {
             "weighting": self.estimand.summarise(self.seen, odds * self.weights),
             "standardisation": standardised(self.estimand, self.seen, *linear),
@@ -204,9 +202,9 @@ class _Study:
         findings.check(checks.OUT_OF_RANGE, 1 - target.height / read, people=left_out)
         findings.check(checks.INCOMPLETE, lacking / target.height, people=lacking)
         with_gaps = [c.model_copy(update={"missing": target[c.name].has_nulls()}) for c in given]
-        baseline.record_table_one(findings, characteristics(with_gaps, target), "real", "target")
+        balance.record_table_one(findings, characteristics(with_gaps, target), "real", "target")
 
-        record = partial(baseline.record_differences, findings, "between_cohorts", subset="target")
+        record = partial(balance.record_differences, findings, "between_cohorts", subset="target")
         lines = partial(characteristics, _whole(given))
         real = [(lines(self.trial), lines(self.context["completed"]))]
         record("real", pairs=real)

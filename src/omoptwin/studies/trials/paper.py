@@ -9,7 +9,7 @@ import torch
 from pydantic import BaseModel, Field
 from scipy.special import softmax
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.nn.columns import Categorical, Column, Continuous
 from omoptwin.nn.stack import restore, weights
 from omoptwin.nn.store import Model

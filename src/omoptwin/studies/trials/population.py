@@ -26,13 +26,6 @@ def read_conditions(rows: pl.DataFrame, columns: list[Column], origin: str) -> p
     return frame
 
 
-def within_range(column: Column, values: pl.Series) -> pl.Series:
-    """Whether the trial had such a value. A missing one passes."""
-    if isinstance(column, Continuous):
-        return values.is_between(column.quantiles[0], column.quantiles[-1]).fill_null(True)
-    return values.is_null() | pl.Series(column.encode(values) < len(column.levels))
-
-
 def completed(frame: pl.DataFrame, columns: list[Column], rng: np.random.Generator) -> pl.DataFrame:
     """Fills each gap from a similar patient of the same population, by predictive mean matching.
 

@@ -9,19 +9,28 @@ from omoptwin.config.trials import Trials
 from omoptwin.errors import InputError, suggest
 from omoptwin.metrics.associations import spearman
 from omoptwin.metrics.balance import characteristics, standardised_differences
-from omoptwin.nn.columns import FEW_VALUES, NO, YES, Categorical, Column, fit_columns, level_keys
+from omoptwin.nn.columns import (
+    FEW_VALUES,
+    Categorical,
+    Column,
+    as_numbers,
+    fit_columns,
+    level_keys,
+    within_range,
+)
 from omoptwin.sources.stored import match
 from omoptwin.sources.table import numbers, pick
+from omoptwin.studies.events import events
 from omoptwin.studies.steps import Dataset, Prepared
 from omoptwin.studies.trials.dag import default_graph, given_graph
-from omoptwin.studies.trials.design import Design, Value, as_numbers
-from omoptwin.studies.trials.population import completed, read_conditions, within_range
+from omoptwin.studies.trials.design import Design, Value
+from omoptwin.studies.trials.population import completed, read_conditions
 from omoptwin.tables import Tables
 
-MIN_PATIENTS, MAX_PATIENTS, MAX_TARGET = 50, 200_000, 2_000_000
+FEWEST_PATIENTS, MAX_PATIENTS, MAX_TARGET = 50, 200_000, 2_000_000
 MAX_TWIN_ROWS = 25_000_000
-MIN_ARM, MAX_ARMS, MIN_EVENTS, MIN_TARGET = 10, 10, 10, 20
-MIN_ARM_EVENTS, UNKNOWN_SHARE = 3, 0.02
+FEWEST_IN_ARM, MAX_ARMS, FEWEST_EVENTS, FEWEST_IN_TARGET = 10, 10, 10, 20
+FEWEST_ARM_EVENTS, UNKNOWN_SHARE = 3, 0.02
 
 
 def prepare(settings: Trials, inputs: dict[str, Dataset], run: Run) -> Prepared:
@@ -76,9 +85,9 @@ def prepare(settings: Trials, inputs: dict[str, Dataset], run: Run) -> Prepared:
         flags=flags,
         layout=frame.columns,
     )
-    if (scarce := design.information(design.read(frame))).min() < MIN_ARM_EVENTS:
+    if (scarce := design.information(design.read(frame))).min() < FEWEST_ARM_EVENTS:
         raise InputError(
-            f"{trial.origin}: arm '{arms[scarce.argmin()]}' needs at least {MIN_ARM_EVENTS} "
+            f"{trial.origin}: arm '{arms[scarce.argmin()]}' needs at least {FEWEST_ARM_EVENTS} "
             f"patients with the event{'' if settings.time else ' and as many without'}, or no "
             "interval holds."
         )
@@ -115,9 +124,9 @@ def _participants(settings: Trials, trial: Dataset, flow: Attrition) -> pl.DataF
     frame = flow.keep(frame, "With an outcome", known)
     if settings.time:
         frame = flow.keep(frame, "With a time that is not negative", pl.col(settings.time) >= 0)
-    if frame.height < MIN_PATIENTS:
+    if frame.height < FEWEST_PATIENTS:
         raise InputError(
-            f"{trial.origin} has fewer than {MIN_PATIENTS} patients with an arm and an outcome, "
+            f"{trial.origin} has fewer than {FEWEST_PATIENTS} patients with an arm and an outcome, "
             "which is too few to learn from."
         )
     return frame
@@ -137,10 +146,10 @@ def _arms(settings: Trials, frame: pl.DataFrame, origin: str) -> tuple[pl.DataFr
             f"{where} has no arm '{settings.control}' to be the control. "
             + suggest(settings.control, column.levels)
         )
-    if np.bincount(codes).min() < MIN_ARM:
+    if np.bincount(codes).min() < FEWEST_IN_ARM:
         raise InputError(
             f"{where} has an arm, '{column.levels[np.bincount(codes).argmin()]}', with fewer than "
-            f"{MIN_ARM} patients. Correct its spelling, or leave those rows out."
+            f"{FEWEST_IN_ARM} patients. Correct its spelling, or leave those rows out."
         )
     order = np.r_[control, np.delete(np.arange(count), control)]
     return frame.with_columns(column.decode(codes)), column.decode(order).to_list()
@@ -156,16 +165,7 @@ def _outcomes(
     measured = len(found) > (MAX_ARMS if column.dtype == pl.String else 2)
     if settings.outcome and measured and not settings.event_values:
         return frame.with_columns(_exact(column, origin)), []
-    choices = suggest("", found) if len(found) <= MAX_ARMS else ""
-    wanted = set(level_keys(pl.Series(settings.event_values, dtype=pl.String)))
-    if not wanted and not set(found) <= YES | NO:
-        raise InputError(
-            f"{where} is not 0 and 1, or no and yes. Say under 'event_values' which of its values "
-            f"mean the event. {choices}"
-        )
-    if absent := wanted - set(found):
-        raise InputError(f"{where} has no value '{min(absent)}' of 'event_values'. {choices}")
-    event = keys.is_in(wanted or YES)
+    event = events(column, settings.event_values, where)
     if len(found) > 2:
         flow.note(f"Events, after merging the values of {column.name} into two", int(event.sum()))
     spelled = [column.filter(rows).mode().sort().to_list()[:1] for rows in (~event, event)]
@@ -176,9 +176,9 @@ def _outcomes(
         event &= time <= horizon
         time = time if horizon.is_integer() else time.cast(pl.Float64)
         frame = frame.with_columns(time.clip(upper_bound=horizon))
-    if event.sum() < MIN_EVENTS or (settings.outcome and (~event).sum() < MIN_EVENTS):
+    if event.sum() < FEWEST_EVENTS or (settings.outcome and (~event).sum() < FEWEST_EVENTS):
         raise InputError(
-            f"{where} needs at least {MIN_EVENTS} patients with the event"
+            f"{where} needs at least {FEWEST_EVENTS} patients with the event"
             f"{' and as many without' if settings.outcome else ''}"
             f"{' by the horizon' if settings.horizon else ''}."
         )
@@ -214,16 +214,16 @@ def _target(target: Dataset, columns: list[Column], seed: int) -> tuple[Tables, 
         raise InputError(f"{target.origin} has more than the limit of {MAX_TARGET:,} patients.")
     flow, frame = Attrition("target patients"), read_conditions(target.rows, columns, target.origin)
     flow.remaining("Rows read", frame.height)
-    if frame.height < MIN_TARGET:
-        raise InputError(f"{target.origin} needs at least {MIN_TARGET} patients.")
+    if frame.height < FEWEST_IN_TARGET:
+        raise InputError(f"{target.origin} needs at least {FEWEST_IN_TARGET} patients.")
     for column in columns:
         if isinstance(column, Categorical):
             _require_same_spelling(column, frame[column.name].drop_nulls(), target.origin)
         step = f"Within the trial's range of {column.name}"
         frame = flow.keep(frame, step, pl.lit(within_range(column, frame[column.name])))
-        if frame.height - frame[column.name].null_count() < MIN_TARGET:
+        if frame.height - frame[column.name].null_count() < FEWEST_IN_TARGET:
             raise InputError(
-                f"{target.origin}: fewer than {MIN_TARGET} patients are left with a value of "
+                f"{target.origin}: fewer than {FEWEST_IN_TARGET} patients are left with a value of "
                 f"'{column.name}' that the trial has too. Give it the trial's unit or categories, "
                 "or leave it out of 'condition_on'."
             )

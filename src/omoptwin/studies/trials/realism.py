@@ -8,17 +8,18 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
 
+from omoptwin.arrays import Array, subsample
 from omoptwin.metrics import associations
 from omoptwin.metrics.attacks import Attacks, attack, by_folds
 from omoptwin.metrics.copies import Copies, halved_copies
 from omoptwin.metrics.copula import gaussian_copula
 from omoptwin.metrics.detection import detection_auc
-from omoptwin.metrics.fidelity import Array, subsample
+from omoptwin.metrics.headcounts import people_behind
 from omoptwin.metrics.survival import kaplan_meier
-from omoptwin.nn.columns import Categorical, Column, Continuous, design_matrix
+from omoptwin.nn.columns import Categorical, Column, Continuous, as_numbers, design_matrix
 from omoptwin.report.findings import Findings
 from omoptwin.studies.trials import checks
-from omoptwin.studies.trials.design import Design, Outcomes, as_numbers
+from omoptwin.studies.trials.design import Design, Outcomes
 
 MOST_ROWS = 5000
 MOST_COLUMNS = 30
@@ -90,7 +91,7 @@ def record_realism(
     }
     truth, names = associations.spearman(real), np.array([column.name for column in columns])
     shown = np.arange(len(names))[-MOST_COLUMNS:]
-    people = associations.people_behind(real[:, shown])
+    people = people_behind(real[:, shown])
     cells = {"item": names[shown, None], "subset": names[shown]}
     findings.add("spearman", "real", truth[shown][:, shown], people=people, **cells)
 

@@ -4,9 +4,9 @@ import numpy as np
 import polars as pl
 import torch
 
+from omoptwin.arrays import Array, subsample
 from omoptwin.config.base import Run
 from omoptwin.config.trials import Trials
-from omoptwin.metrics.fidelity import Array, subsample
 from omoptwin.nn.store import Model
 from omoptwin.studies.steps import Prepared, Trained
 from omoptwin.studies.trials.cohorts import Source, cohorts

@@ -5,7 +5,7 @@ import polars as pl
 import torch
 from torch import Tensor
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.nn.stack import restore
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator

@@ -13,24 +13,12 @@ from omoptwin.nn.columns import Column, fit_columns
 from omoptwin.nn.store import Model
 from omoptwin.nn.training import generator
 from omoptwin.studies.steps import Trained
-from omoptwin.studies.trials.adversarial import PaperRecipe
 from omoptwin.studies.trials.default import fit_default
 from omoptwin.studies.trials.design import Design
-from omoptwin.studies.trials.fit import Recipe
-from omoptwin.studies.trials.network import Sizes
 from omoptwin.studies.trials.paper import fit_paper
+from omoptwin.studies.trials.recipes import DEFAULT, PAPER
 from omoptwin.tables import Tables
 
-RECIPES = {
-    "quick": Recipe(steps=12, iterations=20, folds=2, refits=40),
-    "standard": Recipe(),
-    "full": Recipe(steps=400, iterations=100, folds=5, refits=1000),
-}
-PAPER_RECIPES = {
-    "quick": PaperRecipe(most_steps=4, batch=100, sizes=Sizes(8, 8, 8), mixture_rows=100),
-    "standard": PaperRecipe(most_steps=500),
-    "full": PaperRecipe(),
-}
 BATCHES, EPOCHS, PERCENTS = (32, 128, 512), (5, 20, 100), (10, 25, 50, 100)
 FEWEST = 10
 """A share of the trial is tried when it leaves each arm this many patients and events."""
@@ -38,14 +26,14 @@ FEWEST = 10
 
 def train(settings: Trials, training: Tables, run: Run) -> Trained:
     torch.set_num_threads(1)
-    design, frame, recipe = Design.of(training), training["patients"], RECIPES[run.effort]
+    design, frame, recipe = Design.of(training), training["patients"], DEFAULT[run.effort]
     columns = fit_columns(frame.select(design.covariates), settings.types)
     fitted = fit_default(design, columns, frame, recipe, generator(run.seed, run.device))
     others = {"refits": fitted.refits} | {f"fold-{k}": fold for k, fold in enumerate(fitted.folds)}
     if run.compare:
         # The paper trains one model for the trial itself and another for a target.
         for population, given in (("trial", []), ("target", design.conditioned)):
-            rng, published = generator(run.seed, run.device), PAPER_RECIPES[run.effort]
+            rng, published = generator(run.seed, run.device), PAPER[run.effort]
             others[f"paper-{population}"] = fit_paper(design, columns, frame, given, published, rng)
     if run.effort == "full":
         others |= dict(_variations(design, columns, frame, run))
@@ -60,7 +48,7 @@ def _variations(
     design: Design, columns: list[Column], frame: pl.DataFrame, run: Run
 ) -> Iterator[tuple[str, Model]]:
     """The paper's sensitivity analysis, of sample size, batch size and epochs."""
-    usual, seen = RECIPES["standard"], design.read(frame)
+    usual, seen = DEFAULT["standard"], design.read(frame)
     order = np.random.default_rng(run.seed).permutation(frame.height)
     tried = {f"batch-{size}": (order, replace(usual, batch=size)) for size in BATCHES}
     for epochs in EPOCHS:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.linear_model import LogisticRegression, Ridge
 
-from omoptwin.metrics.fidelity import Array
+from omoptwin.arrays import Array
 from omoptwin.metrics.survival import cox
 from omoptwin.studies.trials.design import Outcomes
 from omoptwin.studies.trials.estimand import Estimand

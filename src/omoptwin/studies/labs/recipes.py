@@ -12,7 +12,7 @@ from omoptwin.nn.training import generator
 from omoptwin.studies.labs.calibrate import calibrate
 from omoptwin.studies.labs.conditions import Conditions, matrix
 from omoptwin.studies.labs.effort import BUDGETS
-from omoptwin.studies.labs.fit import HISTORY, Candidate, Cohort, Schedule, Trainer
+from omoptwin.studies.labs.fitting import HISTORY, Candidate, Cohort, Schedule, Trainer
 from omoptwin.studies.labs.model import stored
 from omoptwin.studies.labs.network import Architecture
 from omoptwin.studies.labs.scale import NormalScores, Scale, Standardised

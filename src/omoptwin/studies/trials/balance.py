@@ -4,37 +4,37 @@ import numpy as np
 import polars as pl
 from scipy.stats import chi2
 
-from omoptwin.metrics.associations import pearson, people_behind, spearman
+from omoptwin.arrays import Array
+from omoptwin.metrics.associations import pearson, spearman
 from omoptwin.metrics.balance import (
     Characteristics,
     characteristics,
     effective_sample_size,
-    moments,
     standardised_differences,
 )
-from omoptwin.metrics.fidelity import Array
-from omoptwin.nn.columns import Column
+from omoptwin.metrics.headcounts import people_behind
+from omoptwin.nn.columns import Column, as_numbers
 from omoptwin.report.findings import Findings
 from omoptwin.studies.trials import checks
 from omoptwin.studies.trials.dag import suggestions
-from omoptwin.studies.trials.design import Design, as_numbers
+from omoptwin.studies.trials.design import Design
 
 
 def record_table_one(
-    findings: Findings, lines: Characteristics, model: str, cohort: str, people: Array | None = None
+    findings: Findings, lines: Characteristics, model: str, cohort: str, *, arm: bool = False
 ) -> None:
     """A twin cohort's counts are masked too, since it may have a real cohort's values."""
-    mean, variance = moments(lines.values)
-    share, people = lines.is_share, lines.people() if people is None else people
+    mean, spread = lines.summary()
+    share, people = lines.is_share, lines.people()
     whole = np.where(share, np.char.add(f"{cohort}/", lines.columns), "")
     findings.add("cohort_size", model, len(lines.values), subset=cohort, people=len(lines.values))
     for metric, values, rows in (
         ("mean", mean, ~share),
-        ("sd", variance**0.5, ~share),
+        ("sd", spread, ~share),
         ("share", mean, share),
     ):
         own = {"item": lines.labels[rows], "people": people[rows], "partition": whole[rows]}
-        findings.add(metric, model, values[rows], subset=cohort, **own)
+        findings.add(metric, model, values[rows], subset=cohort, linked=arm, **own)
 
 
 def record_differences(

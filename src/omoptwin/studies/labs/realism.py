@@ -4,11 +4,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from omoptwin.arrays import Array, subsample
 from omoptwin.config.base import Run
 from omoptwin.metrics.attacks import Release, attack
 from omoptwin.metrics.copies import find_copies
 from omoptwin.metrics.detection import detection_auc
-from omoptwin.metrics.fidelity import Array, frechet, mmd, subsample
+from omoptwin.metrics.fidelity import frechet, mmd
 from omoptwin.report.audit import record_audit
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labs import checks
@@ -84,8 +85,9 @@ def _forecasts(findings: Findings, samples: Samples, test: Sample, run: Run) -> 
 def audit(
     findings: Findings, seen: Sample, test: Sample, fake: Sample, seed: int, model: str = "default"
 ) -> None:
-    """The attacks also get the conditions, which simulated series take from real ones."""
-    rows = (np.hstack([s.values, s.conditions]) for s in (seen.one_each(), test.one_each(), fake))
+    """With a series per held-out person, as one person's stays are alike."""
+    test = test.one_each()
+    rows = (np.hstack([s.values, s.conditions]) for s in (seen.one_each(), test, fake))
     release = Release(*rows)
     attacks = attack([release], np.arange(release.synthetic.shape[1]), seed)
     record_audit(findings, find_copies(seen.values, test.values, fake.values, seed), attacks, model)
@@ -99,7 +101,7 @@ def judge(findings: Findings, samples: Samples, test: Sample, run: Run) -> None:
         auc = detection_auc(real, fake, run.seed)
         findings.add("classifier_auc", model, auc.value, low=auc.low, high=auc.high)
         if model == "default":
-            findings.check(checks.CLASSIFIER, auc.value)
+            findings.check(checks.DETECTION, auc.value)
     if len(test) > 1:
         _distances(findings, samples, test, rng)
     _coverage(findings, samples, test, rng)

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
+from omoptwin.arrays import Array, subsample
 from omoptwin.learners.encoding import Encoding
 from omoptwin.metrics.associations import association_kept, pearson
 from omoptwin.metrics.attacks import Release, attack
 from omoptwin.metrics.copies import find_copies
-from omoptwin.metrics.fidelity import Array, subsample
 from omoptwin.nn.columns import Categorical
 from omoptwin.report.audit import record_audit
 from omoptwin.report.findings import Findings
 from omoptwin.studies.labels import checks, disclosure
-from omoptwin.studies.labels.charts import Charts
+from omoptwin.studies.labels.cases import Cases
 
 MOST_ROWS, ATTACKED, PREDICTED = 3000, 300, 12
 LIMITS = np.array([0, 1, 2, 4, 8])
@@ -73,12 +73,12 @@ def _record_disclosure(
 
 
 def record_generated(
-    findings: Findings, charts: Charts, drawn: Mapping[str, pl.DataFrame], seed: int
+    findings: Findings, cases: Cases, drawn: Mapping[str, pl.DataFrame], seed: int
 ) -> None:
-    rng, places = np.random.default_rng(seed), charts.encoding.places
-    names, numeric = _dimensions(charts.encoding)
-    real, held_out = charts.x[charts.in_graph], charts.x[~charts.in_graph]
-    matrices = {model: charts.encoding.matrix(rows) for model, rows in drawn.items()}
+    rng, places = np.random.default_rng(seed), cases.encoding.places
+    names, numeric = _dimensions(cases.encoding)
+    real, held_out = cases.x[cases.in_graph], cases.x[~cases.in_graph]
+    matrices = {model: cases.encoding.matrix(rows) for model, rows in drawn.items()}
     # The simplest generator: real values, with each feature's in an order of its own.
     picks = rng.integers(0, len(real), (MOST_ROWS, places.max() + 1))
     matrices["independent"] = np.take_along_axis(real, picks[:, places], 0)

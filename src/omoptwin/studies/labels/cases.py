@@ -5,17 +5,17 @@ from typing import Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
 from scipy.special import softmax
 
+from omoptwin.arrays import Array
 from omoptwin.learners.encoding import Encoding
-from omoptwin.metrics.fidelity import Array
 from omoptwin.nn.columns import Categorical
+from omoptwin.studies.patients import Described
 from omoptwin.tables import Tables
 
 
 @dataclass(frozen=True)
-class Charts:
+class Cases:
     keys: pl.Series
     encoding: Encoding
     x: Array
@@ -37,9 +37,7 @@ class Charts:
         return cls(people["key"], encoding, x, in_graph, label, np.flatnonzero(labelled), y)
 
 
-class Description(BaseModel):
-    id: str | None
-    encoding: Encoding
+class Description(Described):
     label: Categorical
 
     def predictions(self, scores: Array) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from omoptwin.studies.labels.fitting import Plan
+from omoptwin.studies.labels.fitting import Recipe
 
 LINE_STEPS = {"quick": 15, "standard": 100, "full": 300}
 LINE_SIZE = 16
@@ -11,8 +11,8 @@ MANY_LABELS = 1500
 """From here on, three folds serve as well as five."""
 
 
-def default_plan(labels: int, effort: str) -> Plan:
-    return Plan(
+def default_recipe(labels: int, effort: str) -> Recipe:
+    return Recipe(
         extended=True,
         hidden=(32, 32),
         steps={"quick": 30, "standard": 300, "full": 900}[effort],
@@ -31,13 +31,13 @@ def default_plan(labels: int, effort: str) -> Plan:
     )
 
 
-def without_adversary(plan: Plan) -> Plan:
-    return replace(plan, unsupervised=0, wasserstein=0)
+def without_adversary(recipe: Recipe) -> Recipe:
+    return replace(recipe, unsupervised=0, wasserstein=0)
 
 
-def paper_plan(effort: str) -> Plan:
+def paper_recipe(effort: str) -> Recipe:
     """The paper trains for at most 200 epochs; those of its source have 100 steps."""
-    return Plan(
+    return Recipe(
         extended=False,
         hidden=(32, 32) if effort == "quick" else (500, 500, 250, 250, 250),
         steps={"quick": 10, "standard": 100, "full": 20_000}[effort],
