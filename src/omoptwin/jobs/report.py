@@ -27,6 +27,6 @@ def main(job: Job) -> None:
     origin = provenance(job.study, job.run, minimum, stamps)
     html.write_text(render_report(job.spec["title"], page, figures, checks, origin), "utf-8")
     figures.frame.write_parquet(figures_file)
-    checks.drop("privacy").write_parquet(checks_file)
+    checks.select("check", "value", "threshold", "outcome", "reason").write_parquet(checks_file)
     outline = {"question": page.question, "answer": page.answer, "verdict": verdict(checks)}
     summary.write_text(json.dumps({"name": job.spec["title"], **outline}))

@@ -12,13 +12,16 @@ class Test(NamedTuple):
     check: str
     slack: float
     """Added to the limit of chance, which tends to the held-out figure itself in large samples."""
+    measure: str
     good: str
     bad: str
 
 
 def _closeness(metric: str, check: str, slack: float, words: str) -> Test:
     good = f"Synthetic rows do not {words} detectably more often than other real people do."
-    return Test(metric, check, slack, good, f"Too many synthetic rows {words}.")
+    return Test(
+        metric, check, slack, "Share of synthetic rows", good, f"Too many synthetic rows {words}."
+    )
 
 
 TESTS = [
@@ -30,6 +33,7 @@ TESTS = [
         "membership_auc",
         "Membership inference",
         0.03,
+        "An attacker's AUC; 0.5 is chance",
         "The synthetic rows do not detectably tell who was in the training data.",
         "The synthetic rows tell who was in the training data. Rare categories often do: group "
         "them, or leave their column out.",
@@ -38,6 +42,7 @@ TESTS = [
         "attributes_guessed",
         "Attribute inference",
         0.02,
+        "Share of training people's values guessed",
         "The synthetic rows tell detectably no more about training people than about others.",
         "The synthetic rows give away values of training people.",
     ),
@@ -57,7 +62,9 @@ def record_audit(
         findings.add(test.metric, model, gauge.found)
         if model == "default":
             limit = gauge.limit + test.slack
-            rule = Rule(test.check, limit, limit, test.good, test.bad, privacy=True)
+            rule = Rule(
+                test.check, limit, limit, test.good, test.bad, measure=test.measure, privacy=True
+            )
             findings.check(rule, gauge.found)
     for metric, (fake, real) in (
         ("closest_distance", copies.distance),

@@ -27,6 +27,8 @@ CHECKS = pl.Schema(
         "outcome": pl.String,
         "reason": pl.String,
         "people": pl.Int64,
+        "measure": pl.String,
+        "higher_is_better": pl.Boolean,
         "privacy": pl.Boolean,
     }
 )
@@ -45,6 +47,8 @@ class Rule:
     """The reason given for a pass. Reasons hold no count of patients, which may need masking."""
     bad: str
     higher_is_better: bool = False
+    measure: str = ""
+    """What the value is, where the name does not say."""
     privacy: bool = False
     """Whether failing it withholds the synthetic rows."""
 
@@ -104,8 +108,8 @@ class Findings:
 
     def check(self, rule: Rule, value: float, *, people: int = 0) -> None:
         outcome, threshold, reason = rule.judge(float(value))
-        row = rule.name, float(value), threshold, outcome, reason, people, rule.privacy
-        self._checks.append(row)
+        about = rule.measure, rule.higher_is_better, rule.privacy
+        self._checks.append((rule.name, float(value), threshold, outcome, reason, people, *about))
 
     def tables(self) -> Tables:
         facts = pl.Schema({"fact": pl.String, "value": pl.String})

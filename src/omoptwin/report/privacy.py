@@ -26,8 +26,8 @@ def privacy_section(figures: Figures) -> Section:
     copies, attacks = (
         table(rows, "metric", "model", corner=corner, labels=words, percent=SHARES)
         for corner, rows in (
-            ("Copies", figures.rows(*COPIES)),
-            ("Attacks", figures.rows(*ATTACKS).filter(pl.col("model") != "real")),
+            ("Copies", pl.concat(map(figures.rows, COPIES))),
+            ("Attacks", pl.concat(map(figures.rows, ATTACKS)).filter(pl.col("model") != "real")),
         )
     )
     return Section(

@@ -24,6 +24,7 @@ INFORMATION = Rule(
     "The rarest class (for a continuous outcome, the study) has few patients: every score "
     "here is uncertain.",
     higher_is_better=True,
+    measure="Patients in the rarest class",
 )
 DISCRIMINATION = Rule(
     "Discrimination",
@@ -32,6 +33,7 @@ DISCRIMINATION = Rule(
     "The AUC's interval lies well above chance.",
     "The AUC's interval reaches down to, or close to, chance.",
     higher_is_better=True,
+    measure="Lower end of the AUC's interval",
 )
 EXPLAINED = Rule(
     "Variance explained",
@@ -40,6 +42,7 @@ EXPLAINED = Rule(
     "The interval of R² lies well above zero.",
     "The interval of R² reaches down to, or close to, zero.",
     higher_is_better=True,
+    measure="Lower end of the interval of R²",
 )
 BASELINE = Rule(
     "Against the baseline",
@@ -49,6 +52,7 @@ BASELINE = Rule(
     "The model is clearly worse than the best simple learner: the whole interval of the "
     "difference lies below zero.",
     higher_is_better=True,
+    measure="Upper end of the paired difference",
 )
 CALIBRATION = Rule(
     "Calibration",
@@ -58,6 +62,7 @@ CALIBRATION = Rule(
     "slope holds 1 or lies near it.",
     "Predictions are too extreme or too timid: the interval of a calibration slope lies far "
     "from 1.",
+    measure="Distance from 1 to the slope's interval",
 )
 CALIBRATION_PRECISION = Rule(
     "Calibration measurable",
@@ -65,6 +70,7 @@ CALIBRATION_PRECISION = Rule(
     None,
     "The interval of the calibration slope is narrow enough for a large fault to show.",
     "The interval of the calibration slope is so wide that a large fault could go unseen.",
+    measure="Half the width of the slope's interval",
 )
 SEPARATION = Rule(
     "Classes told apart",
@@ -73,6 +79,7 @@ SEPARATION = Rule(
     "Every two classes are told from each other well above chance.",
     "Two of the classes are hardly told from each other, whatever the mean AUC.",
     higher_is_better=True,
+    measure="Lowest lower end of the AUC between two classes",
 )
 SKILL = Rule(
     "Better than a constant",
@@ -81,6 +88,7 @@ SKILL = Rule(
     "The probabilities have a lower Brier score than giving everyone the prevalence.",
     "The probabilities have a higher Brier score than giving everyone the prevalence.",
     higher_is_better=True,
+    measure="Share of the Brier score removed",
 )
 
 

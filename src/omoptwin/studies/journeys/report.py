@@ -20,9 +20,9 @@ LABELS = {
     "calibration_slope": "Calibration slope (ideally 1)",
     "reason_observed_expected": "Observed over expected",
     "reason_auc": "AUC",
-    "mape": "Median",
-    "mape_mean": "Mean, as in the paper",
-    "mape_optimal": "Point that minimises this error",
+    "mape": "Error of the median",
+    "mape_mean": "Of the mean, as in the paper",
+    "mape_optimal": "Of the point that minimises it",
     "last_visit_coverage": "Inside the 90% interval",
     "next_error_overall": "Error, relative to carrying forward",
     "coverage_overall": "Inside the 90% band",
@@ -41,6 +41,9 @@ LABELS = {
     "alpha_precision": "Alpha-precision",
     "beta_recall": "Beta-recall",
     "next_step_loss": "Next-step loss on real patients",
+    "median": "baseline: median",
+    "boosting": "baseline: boosting",
+    "tuned boosting": "baseline: tuned boosting",
     "no_auxiliary": "paper, no auxiliary",
     "timegan": "TimeGAN",
 }
@@ -99,7 +102,7 @@ def _panels(rows: pl.DataFrame, x: str, y: str, shape: str = "linear") -> go.Fig
         lines, 3, subplot_titles=titles, vertical_spacing=65 / height, x_title=x, y_title=y
     )
     for index, chart in enumerate(drawn.values()):
-        chart.update_traces(showlegend=index == 0)
+        chart.update_traces({"showlegend": index == 0}, lambda trace: trace.name)
         figure.add_traces(chart.data, index // 3 + 1, index % 3 + 1)
     charts.styled(figure, height=height).update_annotations(font_size=13)
     return figure.update_layout(margin={"t": 70, "l": 80, "b": 70}, legend_y=1 + 28 / height)

@@ -9,6 +9,7 @@ REPRESENTATIVE = Rule(
     "A classifier can hardly tell the labelled charts from the rest.",
     "The labelled charts differ from the rest, so scores measured on them may not hold for "
     "everyone. Label some charts at random.",
+    measure="Lower end of the AUC of telling them apart",
 )
 RECALL = Rule(
     "Neighbours found",
@@ -17,6 +18,7 @@ RECALL = Rule(
     "The search found nearly all of the true nearest neighbours.",
     "The search missed many of the true nearest neighbours.",
     higher_is_better=True,
+    measure="Share of the true neighbours",
 )
 PREVALENCE = Rule(
     "Generated frequencies",
@@ -24,6 +26,7 @@ PREVALENCE = Rule(
     0.25,
     "Generated rows have the real rows' frequencies and means.",
     "A category's frequency or a column's mean is far off in the generated rows.",
+    measure="Largest gap beyond chance, as a share or in SDs",
 )
 ASSOCIATIONS = Rule(
     "Generated associations",
@@ -32,4 +35,5 @@ ASSOCIATIONS = Rule(
     "Generated rows keep the real rows' clear correlations.",
     "Generated rows lose, or exaggerate, much of the real rows' clear correlations.",
     higher_is_better=True,
+    measure="Slope of generated on real correlations",
 )

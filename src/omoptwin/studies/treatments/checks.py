@@ -16,6 +16,7 @@ OVERLAP = Rule(
     "Like patients were seen with and without each treatment.",
     "Some treatments' effects are withheld, as like patients were too rarely seen both ways. "
     "The predictions of the outcome do not depend on this.",
+    measure="Effects withheld",
 )
 BALANCE = Rule(
     "Balance",
@@ -24,6 +25,7 @@ BALANCE = Rule(
     "After weighting, no feature differs between treated and untreated patients by much more "
     "than chance explains.",
     "After weighting, treated and untreated patients still differ in a feature.",
+    measure="Standardised difference beyond chance",
 )
 BALANCE_PRECISION = Rule(
     "Balance measurable",
@@ -32,6 +34,7 @@ BALANCE_PRECISION = Rule(
     "There are enough patients with and without each treatment for a large imbalance to show.",
     "So few patients had a treatment, or went without, that a large imbalance would pass for "
     "chance.",
+    measure="Standardised difference that chance explains",
 )
 AGREEMENT = Rule(
     "Effects kept",
@@ -40,6 +43,7 @@ AGREEMENT = Rule(
     "On average, the model's differences agree with the doubly robust effects.",
     "On average, the model's difference for a treatment is several standard errors from its "
     "doubly robust effect: do not rely on single patients' differences.",
+    measure="Largest gap, in standard errors",
 )
 COMPLETE = Rule(
     "Patients kept",
@@ -48,4 +52,5 @@ COMPLETE = Rule(
     "Most patients have an outcome, known treatments and enough features.",
     "Many patients were left out for missing values. The results are for the rest.",
     higher_is_better=True,
+    measure="Share of patients",
 )

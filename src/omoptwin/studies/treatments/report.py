@@ -93,7 +93,11 @@ def _table_one(figures: Figures, groups: list[str]) -> Table:
         mean, spread = (charts.estimate(cells[metric, subset, item]) for metric in ("mean", "sd"))
         return mean if mean == "masked" else f"{mean} ± {spread}"
 
-    rows = []
+    sizes = [charts.estimate(row) for row in figures.rows("patients").reverse().to_dicts()]
+    # A continuous outcome has one count, of everyone.
+    rows = [
+        ["Patients", *(sizes if len(sizes) == 2 else [f"about half of {sizes[0]}", "the rest"]), ""]
+    ]
     for test in figures.rows("p_value").iter_rows(named=True):
         tiny = test["value"] is not None and test["value"] < 0.001
         p, item = "< 0.001" if tiny else charts.estimate(test), test["item"]
@@ -101,17 +105,24 @@ def _table_one(figures: Figures, groups: list[str]) -> Table:
     return Table(["", *groups, "p"], rows)
 
 
-def _answer(figures: Figures, unit: str) -> str:
+def _answer(figures: Figures, outcome: str) -> str:
     effects = figures.rows("effect").filter(model="default")
     if effects.is_empty():
         return "No treatment's effect can be estimated from these patients."
     clearest = effects.sort(-pl.col("value").abs() / (pl.col("high") - pl.col("low")))
-    named = "; ".join(
-        f"{row['item']} {charts.estimate(row, decimals=_decimals(figures))}"
-        for row in clearest.head(NAMED_IN_ANSWER).iter_rows(named=True)
+    what, decimals = f"'{outcome}'", None
+    if figures.facts["outcome"] == "binary":
+        what, decimals = f"the risk of {what}, in percentage points,", 1
+        clearest = clearest.with_columns(pl.col("value", "low", "high") * 100)
+    first, *others = clearest.head(NAMED_IN_ANSWER).to_dicts()
+    named = "".join(
+        f"; {row['item']} by {charts.estimate(row, decimals=decimals)}" for row in others
     )
-    which = "The clearest adjusted" if effects.height > NAMED_IN_ANSWER else "Adjusted"
-    return f"{which} effects, {unit}, if no confounder is unrecorded: {named}."
+    rest = " The other treatments are below." * (effects.height > NAMED_IN_ANSWER)
+    return (
+        f"If no confounder is unrecorded, {first['item']} changes {what} by "
+        f"{charts.estimate(first, decimals=decimals)}{named}.{rest}"
+    )
 
 
 def report(settings: Treatments, figures: Figures) -> Page:
@@ -123,7 +134,6 @@ def report(settings: Treatments, figures: Figures) -> Page:
         n: f"{n.capitalize()} third" for n in ("lowest", "middle", "highest")
     }
     groups = ["With the event", "Without"] if binary else ["Higher outcomes", "Lower outcomes"]
-    sizes = figures.rows("patients")
     sections = [
         Section(
             "Average effects",
@@ -178,10 +188,7 @@ def report(settings: Treatments, figures: Figures) -> Page:
             "Mean ± SD with the Mann-Whitney test, or a share with chi-squared or Fisher's. A "
             "continuous outcome is split at its median. These are associations, with no "
             "adjustment for the number of tests.",
-            [
-                charts.table(sizes, "metric", "item", labels={"patients": "Patients"}),
-                _table_one(figures, groups),
-            ],
+            [_table_one(figures, groups)],
         ),
     ]
     limits = list(LIMITS)
@@ -189,5 +196,5 @@ def report(settings: Treatments, figures: Figures) -> Page:
         limits.insert(1, f"Too often missing, and so not adjusted for: {left_out}.")
     if figures.facts.get("paper shortened"):
         limits.append("Below effort: full, paper is trained briefly and may understate the method.")
-    answer = f"{_answer(figures, unit)} {performance_sentence(figures)}"
+    answer = f"{_answer(figures, outcome)} {performance_sentence(figures)}"
     return Page(f"How do these treatments bear on '{outcome}'?", answer, sections, limits)

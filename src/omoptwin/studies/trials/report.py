@@ -212,7 +212,10 @@ def _table_one(figures: Figures) -> Table:
         line = cells.setdefault(row["item"] or "Patients", {})
         line[head] = f"{line[head]} ({text})" if row["metric"] == "sd" else text
     heads = sorted(cells["Patients"], key=lambda head: head.endswith("of target"))
-    lines = [[name, *(line.get(head, "") for head in heads)] for name, line in cells.items()]
+    # A column's lines go together, also those that only the target has.
+    columns = [name.partition(": ")[0] for name in cells]
+    names = sorted(cells, key=lambda name: columns.index(name.partition(": ")[0]))
+    lines = [[name, *(cells[name].get(head, "") for head in heads)] for name in names]
     return Table(["", *(head[0].upper() + head[1:] for head in heads)], lines)
 
 
