@@ -7,7 +7,7 @@ run: install
 	$(BIN)/snakemake --cores all
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadscope
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --dist loadscope --no-loadscope-reorder
 
 install: .venv/installed
 

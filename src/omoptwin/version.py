@@ -1,3 +1,3 @@
 """Here and not in the metadata, which a job's conda environment lacks."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

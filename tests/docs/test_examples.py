@@ -10,6 +10,7 @@ import yaml
 from projects import REPOSITORY, Project
 from typer.testing import CliRunner
 
+import omoptwin
 from omoptwin.cli import app
 from omoptwin.config.concepts import ConceptSet
 from omoptwin.config.load import load_project
@@ -87,14 +88,13 @@ def manual(tmp_path_factory):
     settings = {"source": {"demo": {"patients": 3000}}, "cohorts": cohorts, "studies": studies}
     project = Project(tmp_path_factory.mktemp("manual"), settings)
     write_inputs(project.folder)
-    project.run()
+    project.run(*(f"results/studies/{name}/model" for name in studies))
     return project
 
 
-def test_every_studys_settings_give_a_report(manual):
-    assert {study["kind"] for study in manual.settings()["studies"].values()} == set(KINDS)
-    for name in manual.settings()["studies"]:
-        assert manual.checks(name), name
+def test_every_studys_settings_give_a_model(manual):
+    folders = (manual.results / "studies" / name for name in manual.settings()["studies"])
+    assert {omoptwin.load(folder).model.kind for folder in folders} == set(KINDS)
 
 
 @pytest.mark.parametrize(

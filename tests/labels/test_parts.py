@@ -33,7 +33,7 @@ def population(study):
 
 
 def gain_over_logistic(population, scores):
-    x, y = population.charts.x, population.charts.y
+    x, y = population.cases.x, population.cases.y
     linear = LogisticRegression().fit(x[:150], y[:150]).decision_function(x[150:])
     return roc_auc_score(y[150:], scores[:, 1] - scores[:, 0]) - roc_auc_score(y[150:], linear)
 
@@ -41,7 +41,7 @@ def gain_over_logistic(population, scores):
 def fitted(population, recipe):
     ground, y = (
         population.ground if recipe.extended else population.paper_ground,
-        population.charts.y,
+        population.cases.y,
     )
     model = fit_networks(
         recipe, ground, np.arange(150), y[:150], [np.ones(150, bool)], generator(1)
@@ -72,7 +72,7 @@ def test_every_loss_term_reaches_the_classifier(population, term):
 @pytest.mark.parametrize("name", list(COMPARATORS))
 def test_comparators_learn_the_clusters(population, name):
     scores = COMPARATORS[name](
-        population, np.arange(150), population.charts.y[:150], np.arange(150, 1500)
+        population, np.arange(150), population.cases.y[:150], np.arange(150, 1500)
     )
     assert gain_over_logistic(population, scores) > 0.1
 

@@ -119,10 +119,7 @@ def test_a_hundred_real_series_are_too_few(public_data, tmp_path):
         "length": 5,
     }
     project = Project(tmp_path, {"source": {"path": "cdm"}, "studies": {"ids": study}})
-    project.run()
-    assert project.checks("ids")["Training series"] == "fail"
-    page = (project.results / "reports/ids.html").read_text()
-    assert "Do not use" in page and "too few series" in page
+    project.run("results/studies/ids/drug_ranking.parquet")
     ranking = pl.read_parquet(project.results / "studies/ids/drug_ranking.parquet")
     assert ranking.height and ranking["name"].equals(ranking["concept_id"].cast(str).alias("name"))
 
@@ -130,6 +127,9 @@ def test_a_hundred_real_series_are_too_few(public_data, tmp_path):
     studies = {"atc": {**study, "drugs": {"level": "atc3"}}}
     project = Project(tmp_path, {"source": source, "studies": studies})
     project.run()
+    assert project.checks("atc")["Training series"] == "fail"
+    page = (project.results / "reports/atc.html").read_text()
+    assert "Do not use" in page and "too few series" in page
     classes = project.figures("atc", "ranking_exposed")["item"].head(3).str.to_lowercase()
     assert classes.str.contains("insulin").any()
 

@@ -58,8 +58,8 @@ def test_relevance_finds_the_feature_that_matters():
 
 def test_a_fold_has_no_say_in_its_own_candidate():
     folds, y = np.arange(30) % 3, np.zeros(30)
-    errors = np.array([np.ones(30), np.where(folds == 0, 10.0, 0.0)])
-    fit = select([["steady", "erratic"]] * 4, errors[:, :, None], y, folds)
+    errors = {"steady": np.ones((30, 1)), "erratic": np.where(folds == 0, 10.0, 0.0)[:, None]}
+    fit = select([list(errors)] * 4, lambda name, rows: errors[name][rows], np.arange(30), y, folds)
     assert fit.models == ["erratic", "steady", "steady", "steady"]
     assert fit.held_out[:3, 0].tolist() == [10, 1, 1]
 

@@ -4,6 +4,7 @@ lifelines fits one sample at a time, which is too slow for a bootstrap. These ar
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit
 
 from omoptwin.arrays import Array
@@ -13,32 +14,34 @@ class RiskSets:
     """Sums over the people at risk, and over those with the event, at each time of an event."""
 
     def __init__(self, time: Array, event: Array) -> None:
-        self.order = np.argsort(time, kind="stable")
-        self.event = event[self.order].astype(bool)
-        ordered = time[self.order]
-        self.times, self.ties = np.unique(ordered[self.event], return_counts=True)
-        self.starts = np.searchsorted(ordered, self.times)
+        event = event.astype(bool)
+        self.times, self.ties = np.unique(time[event], return_counts=True)
+        self.passed = self.passed_by(time)
+        cells, shape = (self.passed, np.arange(len(time))), (len(self.times) + 1, len(time))
+        self.leaving, self.failed = (
+            csr_array((marks * 1.0, cells), shape)[1:] for marks in (np.ones(len(time)), event)
+        )
+        self.failed.eliminate_zeros()
+
+    def passed_by(self, times: Array) -> Array:
+        """How many times of an event are at or before each of these."""
+        return np.searchsorted(self.times, times, "right")
 
     def at_risk(self, values: Array) -> Array:
-        """People are on the last axis, which becomes that of the times."""
-        return values[..., self.order[::-1]].cumsum(-1)[..., ::-1][..., self.starts]
+        """People are on the first axis, which becomes that of the times."""
+        return np.asarray((self.leaving @ values)[::-1].cumsum(0)[::-1])
 
     def failing(self, values: Array) -> Array:
-        failed = values[..., self.order[self.event]]
-        return np.add.reduceat(failed, self.ties.cumsum() - self.ties, axis=-1)
-
-    def steps(self, values: Array, before: float, grid: Array) -> Array:
-        """A step function, given from each time of an event on, at the times of a grid."""
-        start = np.full((*values.shape[:-1], 1), before)
-        return np.concatenate([start, values], -1)[..., np.searchsorted(self.times, grid, "right")]
+        return np.asarray(self.failed @ values)
 
 
 def kaplan_meier(time: Array, event: Array, grid: Array, weights: Array | None = None) -> Array:
     """Survival at the times of the grid: a curve for each row of `weights`."""
     weights = np.ones(len(time)) if weights is None else weights
     sets = RiskSets(time, event)
-    hazard = sets.failing(weights) / sets.at_risk(weights).clip(1e-300)
-    return sets.steps((1 - hazard).clip(0).cumprod(-1), 1.0, grid)
+    hazard = sets.failing(weights.T) / sets.at_risk(weights.T).clip(1e-300)
+    curves = np.insert((1 - hazard).clip(0).cumprod(0), 0, 1, axis=0)
+    return np.asarray(curves[sets.passed_by(grid)].T)
 
 
 def cox(
@@ -50,17 +53,18 @@ def cox(
     """
     sets, width = RiskSets(time, event), x.shape[1]
     gone = (sets.ties - 1) / (2 * sets.ties)
-    columns = np.vstack([np.ones(len(x)), x.T])
+    columns = np.column_stack([np.ones(len(x)), x])
     coefficients, baselines = np.zeros((len(weights), width)), []
-    beta = np.zeros(width)
     for row, weight in enumerate(weights):
         beta, deaths = coefficients[0].copy(), sets.failing(weight)
         for _ in range(30):
             risk = weight * np.exp(x @ beta)
-            sums = sets.at_risk(columns * risk) - gone * sets.failing(columns * risk)
+            weighted = columns * risk[:, None]
+            sums = (sets.at_risk(weighted) - gone[:, None] * sets.failing(weighted)).T
             hazard, means = deaths / sums[0], sums[1:] / sums[0]
-            spared = event * sets.steps(hazard * gone, 0.0, time)
-            expected = risk * (sets.steps(hazard.cumsum(), 0.0, time) - spared)
+            cumulative = np.r_[0, hazard.cumsum()]
+            spared = event * np.r_[0, hazard * gone][sets.passed]
+            expected = risk * (cumulative[sets.passed] - spared)
             information = (x.T * expected) @ x - (means * deaths) @ means.T + ridge * np.eye(width)
             step = np.linalg.solve(information, (weight * event - expected) @ x - ridge * beta)
             size = np.abs(step).max(initial=0)
@@ -68,7 +72,7 @@ def cox(
                 break
             beta += step / max(size, 1)
         coefficients[row] = beta
-        baselines.append(sets.steps(hazard.cumsum(), 0.0, grid))
+        baselines.append(cumulative[sets.passed_by(grid)])
     return coefficients, np.array(baselines)
 
 

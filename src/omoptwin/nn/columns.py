@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -105,13 +106,12 @@ class Categorical(BaseModel):
         return len(self.levels) + self.missing
 
     def encode(self, column: pl.Series) -> NDArray[np.int64]:
-        keys = level_keys(pl.Series(self.levels, dtype=pl.String))
-        unknown = len(self.levels)
+        codes = {key: code for code, key in enumerate(_keys(tuple(self.levels)))}
         # Each distinct value is spelled out once, however long the column.
         texts = _texts(column)
-        distinct = texts.unique()
-        codes = level_keys(distinct).replace_strict(keys, range(unknown), default=unknown)
-        return texts.replace_strict(distinct, codes).cast(pl.Int64).to_numpy()
+        distinct = texts.unique(maintain_order=True)
+        known = [codes.get(key, len(self.levels)) for key in _keys(tuple(distinct))]
+        return texts.replace_strict(distinct, known, return_dtype=pl.Int64).to_numpy()
 
     def decode(self, codes: NDArray[np.int64]) -> pl.Series:
         levels = pl.Series(self.name, [*self.levels, None], pl.String)
@@ -128,9 +128,14 @@ def level_keys(column: pl.Series) -> pl.Series:
     return keys.replace({"true": "1", "false": "0"})
 
 
+@lru_cache(256)
+def _keys(texts: tuple[str | None, ...]) -> list[str]:
+    return level_keys(pl.Series(texts, dtype=pl.String)).to_list()
+
+
 def keys_of(values: Sequence[str]) -> set[str]:
     """The `level_keys` of a setting's values."""
-    return set(level_keys(pl.Series(values, dtype=pl.String)))
+    return set(_keys(tuple(values)))
 
 
 def text_columns(columns: Iterable[Column]) -> list[str]:

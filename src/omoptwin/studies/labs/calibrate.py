@@ -3,7 +3,7 @@
 Neither loss aims at means and covariances in the lab's own unit, which users compare first.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from operator import itemgetter
 
@@ -33,13 +33,17 @@ def _transport(source: Array, target: Array) -> Array:
     return np.asarray(inverse @ matrix_power(root @ target @ root, 0.5) @ inverse)
 
 
-def _within(values: Array, design: Array) -> Array:
-    """The covariance that is left after regressing on a centred design."""
+def _within(design: Array) -> Callable[[Array], Array]:
+    """Gives the covariance that is left of some values after regressing on a centred design."""
     inverse = np.linalg.pinv(design.T @ design, rtol=1e-9, hermitian=True)
-    centred, fitted = values - values.mean(0), np.linalg.matrix_rank(inverse)
-    moments = design.T @ centred
-    squares = centred.T @ centred - moments.T @ inverse @ moments
-    return np.asarray(squares / (len(values) - 1 - fitted))
+    freedom = len(design) - 1 - np.linalg.matrix_rank(inverse)
+
+    def covariance(values: Array) -> Array:
+        centred = values - values.mean(0)
+        moments = design.T @ centred
+        return np.asarray((centred.T @ centred - moments.T @ inverse @ moments) / freedom)
+
+    return covariance
 
 
 def _frequent(conditions: Array) -> Tensor:
@@ -76,7 +80,8 @@ class _Calibration:
         self.means, self.by_condition = values.mean(0), own.T @ values.mean(1) / len(own)
         self.corrected = np.zeros(len(self.centre))
         enough = len(values) >= SERIES_PER_VALUE * values.shape[1] + len(self.centre)
-        self.covariance = _within(values, own) if enough else None
+        self.covariance = _within(own)(values) if enough else None
+        self.within = _within(self.drawn)
 
     def _simulate(self) -> tuple[Tensor, Array]:
         scores = self.output(self.residuals, self.given)[0]
@@ -92,12 +97,12 @@ class _Calibration:
             self.means
         ) * gap @ self.inverse @ gap
         if self.covariance is not None:
-            error += bures(self.covariance, _within(fake, self.drawn))
+            error += bures(self.covariance, self.within(fake))
         return float(error)
 
     def _recolour(self, power: float, fake: Array) -> None:
         if self.covariance is not None:
-            step = matrix_power(_transport(_within(fake, self.drawn), self.covariance), power)
+            step = matrix_power(_transport(self.within(fake), self.covariance), power)
             change = self.output.colour[0] @ torch.tensor(step).float() - self.output.colour[0]
             self.output.level[0] -= self.residuals[0].mean(0) @ change
             self.output.colour[0] += change

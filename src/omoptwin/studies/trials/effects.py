@@ -9,6 +9,7 @@ from lifelines import CoxPHFitter
 from lifelines.exceptions import ConvergenceError
 
 from omoptwin.arrays import Array
+from omoptwin.metrics.survival import cox
 from omoptwin.report.findings import Findings
 from omoptwin.studies.trials.design import Design, Outcomes
 from omoptwin.studies.trials.estimand import RATIOS, Estimand, bootstrap_weights, interval
@@ -142,9 +143,14 @@ def _gap(ours: Array, theirs: Array, slack: float = 1e-12) -> float:
 
 def cox_limits(pair: Outcomes) -> Array:
     """The log hazard ratio and its limits, NaN where there is none."""
+    rows, everyone = pl.DataFrame(pair._asdict()).to_pandas(), np.ones((1, len(pair.arm)))
     try:
         with warnings.catch_warnings(action="ignore"):
-            fit = CoxPHFitter().fit(pl.DataFrame(pair._asdict()).to_pandas(), "value", "event")
+            # A start near the answer, on lifelines' standardised scale, saves most of its steps.
+            near = cox(pair.arm[:, None] * 1.0, pair.value, pair.event, everyone, np.zeros(0), 1e-6)
+            fit = CoxPHFitter().fit(
+                rows, "value", "event", initial_point=near[0][0] * rows["arm"].std()
+            )
     except ConvergenceError:
         return np.full(3, np.nan)
     limits = np.r_[fit.params_.item(), fit.confidence_intervals_.to_numpy()[0]]
