@@ -98,6 +98,7 @@ rule search_wide:
         spec=lambda w: study_spec(
             "tabulate", w.study, "search:wide", training=True, arguments=[int(w.part)]
         ),
+    priority: 1
     resources:
         mem_mb=memory(2000, per_megabyte=50),
         runtime=minutes(60, full=720),

@@ -74,6 +74,8 @@ rule train:
         directory(TRAINED),
     params:
         spec=lambda w: study_spec("train", w.study, "train", training=True),
+    # Before the short jobs, which then fill the other cores while the longest training ends.
+    priority: 1
     resources:
         mem_mb=memory(3000, per_megabyte=100),
         runtime=minutes(60, full=1440),

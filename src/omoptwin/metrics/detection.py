@@ -27,6 +27,7 @@ def detection_auc(
     classifier: BaseEstimator | None = None,
     *,
     paired: bool = False,
+    effort: str = "standard",
 ) -> Auc:
     """Cross-validated AUC on equally many rows of each: 0.5 when they cannot be told apart.
 
@@ -43,7 +44,8 @@ def detection_auc(
     if classifier is None:
         # Below every value, since the trees fail on a column that a fold has no value of.
         rows = np.nan_to_num(rows, nan=-1e30)
-        classifier = HistGradientBoostingClassifier(early_stopping=False, random_state=seed)
+        size = {"max_iter": 20, "learning_rate": 0.3} if effort == "quick" else {}
+        classifier = HistGradientBoostingClassifier(early_stopping=False, random_state=seed, **size)
     folds = PredefinedSplit(np.tile(np.arange(n) % FOLDS, 2))
     chances = cross_val_predict(classifier, rows, fake, cv=folds, method="predict_proba")
     auc = binary_auc(fake, chances[:, 1])

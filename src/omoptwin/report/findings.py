@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike
 
+from omoptwin.arrays import Array
 from omoptwin.tables import Tables
 
 FIGURES = pl.Schema(
@@ -71,7 +72,7 @@ class Findings:
     categories: list[tuple[str, str, int]] = field(default_factory=list)
     """A column, a category and its people. Figures name it `COLUMN: CATEGORY` in `item`, or
     have the two in `subset` and `item`."""
-    _figures: list[pl.DataFrame] = field(default_factory=list)
+    _figures: list[list[Array]] = field(default_factory=list)
     _checks: list[tuple[Any, ...]] = field(default_factory=list)
 
     def add(
@@ -102,9 +103,7 @@ class Findings:
                 Table 1 in each arm: a known total would give one away from the others.
         """
         given = (metric, model, subset, item, x, value, low, high, people, partition, linked)
-        columns = np.broadcast_arrays(*map(np.asarray, given))
-        frame = pl.DataFrame(dict(zip(FIGURES, (c.ravel() for c in columns), strict=True)))
-        self._figures.append(frame.cast(FIGURES).fill_nan(None))
+        self._figures.append([c.flatten() for c in np.broadcast_arrays(*map(np.asarray, given))])
 
     def check(self, rule: Rule, value: float, *, people: int = 0) -> None:
         outcome, threshold, reason = rule.judge(float(value))
@@ -114,9 +113,18 @@ class Findings:
     def tables(self) -> Tables:
         facts = pl.Schema({"fact": pl.String, "value": pl.String})
         categories = pl.Schema({"column": pl.String, "category": pl.String, "people": pl.Int64})
+        columns = (
+            pl.concat(
+                [
+                    pl.Series(name, dtype=kind),
+                    *(pl.Series(row[i]).cast(kind) for row in self._figures),
+                ]
+            )
+            for i, (name, kind) in enumerate(FIGURES.items())
+        )
         return {
             "categories": pl.DataFrame(self.categories, categories, orient="row"),
-            "figures": pl.concat([pl.DataFrame(schema=FIGURES), *self._figures]),
+            "figures": pl.DataFrame(columns).fill_nan(None).rechunk(),
             "checks": pl.DataFrame(self._checks, CHECKS, orient="row").fill_nan(None),
             "facts": pl.DataFrame(list(self.facts.items()), facts, orient="row"),
         }

@@ -153,7 +153,7 @@ def detection(scoring: Scoring, twins: dict[str, Twins]) -> None:
             continue
         paired = own.paired
         fake = summaries.profile(paired)[:, varied]
-        auc = detection_auc(real[:, varied], fake, run.seed, paired=True)
+        auc = detection_auc(real[:, varied], fake, run.seed, paired=True, effort=run.effort)
         scoring.findings.add("detection_auc", model, auc.value, low=auc.low, high=auc.high)
         if model == "default":
             scoring.findings.check(checks.DETECTION, auc.value)

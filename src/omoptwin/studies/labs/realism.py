@@ -98,7 +98,7 @@ def judge(findings: Findings, samples: Samples, test: Sample, run: Run) -> None:
     findings.check(checks.SERIES, len(seen), people=seen.headcount)
     for model, sample in samples.items():
         real, fake = (shape_features(s.one_each().values) for s in (test, sample))
-        auc = detection_auc(real, fake, run.seed)
+        auc = detection_auc(real, fake, run.seed, effort=run.effort)
         findings.add("classifier_auc", model, auc.value, low=auc.low, high=auc.high)
         if model == "default":
             findings.check(checks.DETECTION, auc.value)

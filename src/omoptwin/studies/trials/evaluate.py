@@ -155,7 +155,7 @@ class _Study:
             if design.time and model == "default":
                 gap = realism.censoring_gap(self.seen, design.read(together))
                 findings.check(checks.CENSORING, gap)
-        realism.record_realism(findings, columns, trial, twins, self.effort.classified, seed)
+        realism.record_realism(findings, columns, trial, twins, self.effort.classified, self.run)
         realism.record_efficacy(findings, design, columns, trial, fold, twins | folds, seed)
 
     def the_target(self) -> None:

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import r2_score, roc_auc_score
 
 from omoptwin.arrays import Array, subsample
+from omoptwin.config.base import Run
 from omoptwin.metrics import associations
 from omoptwin.metrics.attacks import Attacks, attack, by_folds
 from omoptwin.metrics.copies import Copies, halved_copies
@@ -79,10 +80,10 @@ def record_realism(
     trial: pl.DataFrame,
     twins: dict[str, list[pl.DataFrame]],
     classified: int,
-    seed: int,
+    run: Run,
 ) -> None:
     """`twins` holds each model's cohorts. Only `default` is checked."""
-    rng, real = np.random.default_rng(seed), as_numbers(columns, trial)
+    rng, real = np.random.default_rng(run.seed), as_numbers(columns, trial)
     count = len(twins["default"])
     drawn = {name: [as_numbers(columns, t) for t in own] for name, own in twins.items()}
     drawn |= {
@@ -101,7 +102,9 @@ def record_realism(
             findings.add(score.__name__, model, np.mean([score(truth, own) for own in each]))
         kept = associations.association_kept(truth, np.mean(each, 0), len(real))
         findings.add("association_kept", model, kept)
-        auc = detection_auc(subsample(real, classified, rng), cohorts[0], seed)
+        auc = detection_auc(
+            subsample(real, classified, rng), cohorts[0], run.seed, effort=run.effort
+        )
         findings.add("boosted_auc", model, auc.value, low=auc.low, high=auc.high)
         findings.add("logistic_accuracy", model, logistic_accuracy(real, cohorts[0], rng))
         for order in (1, 2):
