@@ -1,6 +1,6 @@
 """Targets of the `labels` study: python benchmarks/labels.py [PART ...].
 
-Parts: diabetes130, mi_complications, ist, clusters, graph, fit, scale, memory.
+Parts: diabetes130, mi_complications, ist, clusters, fifths, graph, fit, scale, memory.
 """
 
 import sys
@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 from common import own_peak, public, show
 from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import kneighbors_graph
 from treatments import mi_settings
 
@@ -24,7 +25,7 @@ from omoptwin.learners.stacking import score_stack
 from omoptwin.metrics.prediction import auc
 from omoptwin.report.scores import Repeat, best_supervised
 from omoptwin.sources.table import read_table
-from omoptwin.splits import split
+from omoptwin.splits import folds
 from omoptwin.studies.labels import recipes
 from omoptwin.studies.labels.cases import Cases
 from omoptwin.studies.labels.comparators import COMPARATORS
@@ -91,14 +92,40 @@ def some_labels(population, rate, draw):
     )
 
 
-def rates(source):
-    """A fifth of the patients are new: in no graph, encoding or validation."""
-    rows, roles = source()
-    held = split(rows[roles["id"]], RUN.seed, validation=0, test=0.2) == "test"
+def held_out(rows, roles, fifth):
+    """That fifth of the patients are new: in no graph, encoding or validation."""
+    held = folds(rows[roles["id"]], RUN.seed, 5) == fifth
     (population, index), test = population_of(rows.filter(~held), roles), rows.filter(held)
     cases = population.cases
     x, y = cases.encoding.matrix(test), cases.label.encode(test[roles["label"]])
     links = Links.jaccard(index.search(x, NEIGHBOURS), population.links.neighbours[cases.in_graph])
+    return population, x, y, links
+
+
+def fifths():
+    """One fifth's AUC has a standard error of 0.008, so here each takes its turn."""
+    rows, roles = diabetes130()
+
+    def line(fifth):
+        population, x, y, links = held_out(rows, roles, fifth)
+        fits = population.fit_default(some_labels(population, 0.1, fifth))[0]
+        network = partial(classify, inputs=population.space.inputs(x, links))
+        scores = [score_stack(fits[name].models[-1], x, network) for name in shown]
+        ceiling = LogisticRegression(C=0.03).fit(population.cases.x, population.cases.y)
+        chances = [*(softmax(s, 1) for s in scores), ceiling.predict_proba(x)]
+        return [auc(y, p).value for p in chances]
+
+    shown = ["default", "regression", "forest"]
+    found = [line(fifth) for fifth in range(5)]
+    show(
+        "diabetes130 at 10% of labels, each fifth as the test patients (target: 0.64)",
+        ["Fifth", *shown, "regression, all labels"],
+        [*((fifth + 1, *row) for fifth, row in enumerate(found)), ("mean", *np.mean(found, 0))],
+    )
+
+
+def rates(source):
+    population, x, y, links = held_out(*source(), 0)
     network = partial(classify, inputs=population.space.inputs(x, links))
     paper_inputs = population.paper_space.paper_inputs(x, links)
 
@@ -218,6 +245,6 @@ def memory():
 if __name__ == "__main__":
     sources = (diabetes130, mi_complications, ist, clusters)
     parts = {source.__name__: partial(rates, source) for source in sources}
-    parts |= {"graph": graph_speed, "fit": fit, "scale": scale, "memory": memory}
+    parts |= {"fifths": fifths, "graph": graph_speed, "fit": fit, "scale": scale, "memory": memory}
     for part in sys.argv[1:] or parts:
         parts[part]()
