@@ -222,3 +222,12 @@ def test_copied_static_columns_are_found_behind_new_visits(kit):
     study = kit.study(real, static=static)
     copied = patients(2).drop(static).join(real.select("id", *static).unique(), on="id")
     assert "Exact copies" in failed(findings(study, synthetic=copied.sort("id", "day")))
+
+
+def test_a_constant_risk_does_not_tell_how_few_are_still_in_the_study(kit):
+    rows = kit.trial(60, 0)
+    few = pl.col("id").rank("dense") <= 3
+    rows = rows.with_columns(status=pl.when(few).then(pl.lit("active")).otherwise("status"))
+    study = kit.study(rows, dropout=kit.SETTINGS["dropout"] | {"ongoing": "active"})
+    brier = mask_figures(findings(study)["figures"], 5).filter(metric="brier")
+    assert brier.filter("masked")["model"].to_list() == ["constant"]

@@ -111,3 +111,10 @@ def test_blurred_conditions_keep_their_frequencies_and_single_out_nobody():
         audit(findings, seen, test, with_values(drawn), 1)
         checks = findings.tables()["checks"]
         assert checks.filter(check="Membership inference")["outcome"].item() == outcome
+
+
+def test_an_age_alone_is_blurred_within_the_cohorts_range():
+    conditions = Conditions(level="", drug_ids=[], drug_names=[], further=["age"])
+    mix = conditions.mix(pl.DataFrame({"age": [40.5, 50.0, 60.2]}))
+    ages = {*range(40, 44), *range(47, 54), *range(57, 61)}
+    assert set(conditions.blurred(mix, 1)["age"]) == ages

@@ -57,9 +57,12 @@ def risk(scoring: Scoring) -> None:
     risks["constant"] = np.full(len(rows), event.mean())
     losses = {model: (event - chances) ** 2 for model, chances in risks.items()}
     for model, chances in risks.items():
-        scoring.add("brier", model, ratio(patient, losses[model]), people=fewest)
         if model == "constant":
+            # It gives the number of visits scored, and so of the patients still in the study.
+            behind = min(fewest, int((~known).sum()) or fewest)
+            scoring.add("brier", model, ratio(patient, losses[model]), people=behind)
             continue
+        scoring.add("brier", model, ratio(patient, losses[model]), people=fewest)
         scoring.add("risk_auc", model, binary_auc(event, chances), people=count)
         scoring.add("observed_expected", model, ratio(patient, event, chances), people=count)
         scoring.add("calibration_slope", model, calibration_slope(event, chances), people=count)

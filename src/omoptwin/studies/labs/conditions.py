@@ -75,7 +75,9 @@ class Conditions(BaseModel):
         flags = [name for name in self.further if name != "age"]
         rng, copies = np.random.default_rng(seed), -(-BLURRED_ROWS // mix.height)
         bits = self.model_copy(update={"further": flags}).encode(mix)
-        _, kind, counts = np.unique(bits, axis=0, return_inverse=True, return_counts=True)
+        _, kind, counts = np.unique(
+            np.packbits(bits > 0, 1), axis=0, return_inverse=True, return_counts=True
+        )
         rare = counts[kind] < RARE
         donors = bits[rare] if rare.sum() >= DONORS else bits
         bits, rare = np.tile(bits, (copies, 1)), np.tile(rare, copies)
