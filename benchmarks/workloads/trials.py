@@ -6,7 +6,7 @@ from omoptwin.nn.training import normal, uniform
 from omoptwin.studies.trials.cascade import Cascade
 from omoptwin.studies.trials.families import Censoring, Hazard, Levels, Observed
 from omoptwin.studies.trials.fitting import Recipe, fit
-from omoptwin.studies.trials.outcome import Outcome
+from omoptwin.studies.trials.outcome import OutcomeModel
 
 ROWS, COVARIATES, BINS, TERMS = 2000, 10, 16, 80
 
@@ -34,5 +34,5 @@ def workload(rng: torch.Generator, steps: int) -> None:
 
     terms, offset = normal(rng, ROWS, TERMS), ones.new_zeros(1, ROWS, 1)
     linear, mass = torch.arange(TERMS, device=rng.device) < COVARIATES, ones.new_ones(TERMS)
-    outcome = Outcome(families[-2], observed[-2], arm, terms, linear, mass, offset, rng)
+    outcome = OutcomeModel(families[-2], observed[-2], arm, terms, linear, mass, offset, rng)
     outcome.refit(2 * uniform(rng, min(steps, recipe.refits), ROWS), offset, rng)

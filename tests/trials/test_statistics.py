@@ -13,7 +13,7 @@ from omoptwin.metrics.survival import cox, kaplan_meier
 from omoptwin.nn.columns import fit_columns
 from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.estimand import Estimand, bootstrap_weights
-from omoptwin.studies.trials.transport import Sample, participation_odds, standardised
+from omoptwin.studies.trials.transport import Weighted, participation_odds, standardised
 
 pytestmark = pytest.mark.filterwarnings("ignore::lifelines.exceptions.StatisticalWarning")
 
@@ -67,7 +67,7 @@ def test_weighting_and_standardisation_find_a_planted_mean_difference(kit):
     design = Design.of(prepared.training)
     seen = design.read(frame)
     estimand = Estimand(design, seen, None)
-    trial, target = (Sample(own[:, None], bootstrap_weights(1, 6000, rng)) for own in (x, theirs))
+    trial, target = (Weighted(own[:, None], bootstrap_weights(1, 6000, rng)) for own in (x, theirs))
     odds, _ = participation_odds(trial, target)
     for summary in (estimand.summarise(seen, odds), standardised(estimand, seen, trial, target)):
         assert estimand.effects(summary)["mean_difference"][0, 0] == pytest.approx(2.2, abs=0.15)

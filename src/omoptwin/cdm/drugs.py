@@ -67,7 +67,7 @@ def _buildable(cdm: Cdm, source: Source) -> tuple[pl.DataFrame, pl.DataFrame] | 
             f"source.drug_eras: auto{otherwise}."
         )
     recorded = _recorded(cdm, "drug_exposure")
-    ancestors = vocabulary.ancestors(cdm, recorded[DRUG])
+    ancestors = vocabulary.rows_above(cdm, recorded[DRUG])
     contents = ingredients_of(cdm, recorded[DRUG], ancestors)
     reached = int(recorded.join(contents, on=DRUG, how="semi")["count"].sum())
     # Vaccines in CVX have no ingredient, and their lack of one says nothing of the vocabulary.
@@ -119,7 +119,7 @@ def extract_drugs(cdm: Cdm, source: Source, folder: Path) -> None:
     ingredients = contents["ingredient_id"].unique()
     classes = vocabulary.concepts(cdm, vocabulary_id=["ATC"])
     if classes.height:
-        ancestors = pl.concat([ancestors, vocabulary.ancestors(cdm, ingredients)]).unique()
+        ancestors = pl.concat([ancestors, vocabulary.rows_above(cdm, ingredients)]).unique()
     mapping = atc.classify(cdm, classes, contents, ancestors)
     named = pl.DataFrame(
         list(vocabulary.names(cdm, ingredients).items()),

@@ -55,12 +55,12 @@ def links(cdm: Cdm, sources: Collection[int], relationships: Collection[str]) ->
     return found.filter(~RETIRED, pl.col("concept_id_2") != 0).select(list(LINK))
 
 
-def ancestry(cdm: Cdm, concept_ids: Collection[int]) -> pl.DataFrame:
+def rows_below(cdm: Cdm, concept_ids: Collection[int]) -> pl.DataFrame:
     """The rows of `concept_ancestor` below these concepts."""
     return _rows(cdm, "concept_ancestor", ANCESTRY, {"ancestor_concept_id": concept_ids})
 
 
-def ancestors(cdm: Cdm, descendants: Collection[int]) -> pl.DataFrame:
+def rows_above(cdm: Cdm, descendants: Collection[int]) -> pl.DataFrame:
     """The rows of `concept_ancestor` above `descendants`."""
     return _rows(cdm, "concept_ancestor", ANCESTRY, {"descendant_concept_id": descendants})
 
@@ -113,7 +113,7 @@ def _coded(
 def _class_members(cdm: Cdm, code: str, own: list[int], below: list[int]) -> set[int]:
     """An ATC class itself if the hierarchy has its drugs, else its ingredients."""
     classes = concepts(cdm, vocabulary_id=["ATC"])
-    if set(ancestry(cdm, own)["descendant_concept_id"]) - set(classes["concept_id"]):
+    if set(rows_below(cdm, own)["descendant_concept_id"]) - set(classes["concept_id"]):
         # The hierarchy knows each product's route, which ingredients lose.
         return set(own)
     related = links(cdm, below, ATC_LINKS)
@@ -163,7 +163,7 @@ def resolve(cdm: Cdm, concept_set: ConceptSet) -> list[int]:
     if concept_set.descendants:
         if cdm.is_empty("concept_ancestor"):
             log.warning("No concept_ancestor rows: '%s' is taken without descendants.", concept_set)
-        ids.update(ancestry(cdm, ids)["descendant_concept_id"])
+        ids.update(rows_below(cdm, ids)["descendant_concept_id"])
     if concept_set.exclude:
         ids.difference_update(resolve(cdm, concept_set.exclude))
         if not ids:

@@ -186,7 +186,7 @@ class _Extraction:
         feature = pl.col("concept_id")
         if domain == "drug":
             drugs = own.to_series()
-            contents = ingredients_of(self.cdm, drugs, vocabulary.ancestors(self.cdm, drugs))
+            contents = ingredients_of(self.cdm, drugs, vocabulary.rows_above(self.cdm, drugs))
             own = own.join(contents, left_on="concept_id", right_on="drug_concept_id", how="left")
             feature = pl.coalesce("ingredient_id", feature)
         own = own.select("concept_id", domain=pl.lit(domain), feature_id=feature)

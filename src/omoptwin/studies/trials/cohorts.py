@@ -11,7 +11,7 @@ from omoptwin.arrays import Array
 BATCH = 32_768
 
 
-class Source(Protocol):
+class Drawer(Protocol):
     allocation: list[float]
 
     def draw(self, given: pl.DataFrame, arm: Array, rng: np.random.Generator) -> pl.DataFrame: ...
@@ -24,7 +24,7 @@ def randomise(allocation: list[float], cohorts: int, size: int, rng: np.random.G
 
 
 def cohorts(
-    source: Source,
+    source: Drawer,
     size: int,
     replicates: int,
     rng: np.random.Generator,

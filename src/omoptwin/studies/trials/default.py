@@ -18,7 +18,7 @@ from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.encoding import Encoding, tensor
 from omoptwin.studies.trials.families import Family, Normal, Observed
 from omoptwin.studies.trials.fitting import Recipe, fit
-from omoptwin.studies.trials.outcome import Layer, Outcome
+from omoptwin.studies.trials.outcome import Layer, OutcomeModel
 from omoptwin.studies.trials.regression import Regression
 
 MOST_ROWS = 20_000
@@ -104,7 +104,7 @@ def _last_layer(
         slopes = torch.linalg.pinv(x.T @ x, hermitian=True) @ (y.part.double() @ x).T
         variance = (y.part.T - x @ slopes).var().float()
         encoding.cell_scale, fitted, added = float(variance), Normal(variance), added * variance
-    outcome = Outcome(fitted, y, arm, matrix, linear, mass, added[:1], rng)
+    outcome = OutcomeModel(fitted, y, arm, matrix, linear, mass, added[:1], rng)
     layers = [outcome.layer, outcome.refit(weights[1:], added[1:])]
     if refits:
         # The Bayesian bootstrap (Rubin 1981): smooth weights leave no arm or bin without events.

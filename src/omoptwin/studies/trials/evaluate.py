@@ -21,7 +21,7 @@ from omoptwin.studies.trials import balance, checks, realism
 from omoptwin.studies.trials.design import Design
 from omoptwin.studies.trials.effects import Recorder
 from omoptwin.studies.trials.estimand import RATIOS, Estimand, bootstrap_weights, interval
-from omoptwin.studies.trials.transport import Sample, participation_odds, standardised
+from omoptwin.studies.trials.transport import Weighted, participation_odds, standardised
 from omoptwin.tables import Tables
 
 
@@ -122,7 +122,7 @@ class _Study:
             self.record.real_curves(crude)
         x = design_matrix(columns, self.trial)
         rows = subsample(np.arange(len(x)), realism.MOST_ROWS, self.rng)
-        whole, some = Sample(x, self.weights), Sample(x[rows], self.weights[:, rows])
+        whole, some = Weighted(x, self.weights), Weighted(x[rows], self.weights[:, rows])
         adjusted = standardised(self.estimand, seen, whole, some)
         self.record.summary("standardisation", "trial", adjusted)
 
@@ -180,7 +180,7 @@ class _Study:
         target = self._few(self.context["completed"], MOST_ROWS // 2)
         weights = bootstrap_weights(self.effort.draws, target.height, self.rng)
         both = (self.trial, self.weights), (target, weights)
-        linear = [Sample(design_matrix(given, frame), own) for frame, own in both]
+        linear = [Weighted(design_matrix(given, frame), own) for frame, own in both]
         # With squares, the weights can match the target's spread as well as its means.
         numbers = _whole([column for column in given if isinstance(column, Continuous)])
         curved = [

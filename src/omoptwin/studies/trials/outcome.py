@@ -43,7 +43,7 @@ class _Block(NamedTuple):
     linear: Tensor
 
 
-class Outcome:
+class OutcomeModel:
     def __init__(
         self,
         family: Family | Normal,

@@ -9,7 +9,7 @@ from omoptwin.config.base import Run
 from omoptwin.config.trials import Trials
 from omoptwin.nn.store import Model
 from omoptwin.studies.steps import Prepared, Trained
-from omoptwin.studies.trials.cohorts import Source, cohorts
+from omoptwin.studies.trials.cohorts import Drawer, cohorts
 from omoptwin.studies.trials.estimand import Estimand, bootstrap_weights
 from omoptwin.studies.trials.paper import PaperSimulator
 from omoptwin.studies.trials.simulator import Simulator
@@ -26,7 +26,7 @@ def sample(settings: Trials, prepared: Prepared, trained: Trained, run: Run) -> 
     target, others = prepared.context.get("completed"), trained.others
     populations = ["trial", *["target"] * (target is not None)]
 
-    def twins(source: Source, population: str) -> pl.DataFrame:
+    def twins(source: Drawer, population: str) -> pl.DataFrame:
         rng, given = np.random.default_rng([run.seed, len(population)]), None
         if population == "target":
             given = target

@@ -14,7 +14,7 @@ RIDGE = 1.0
 """On normal scores and indicators: just enough to keep a rare category finite."""
 
 
-class Sample(NamedTuple):
+class Weighted(NamedTuple):
     x: Array
     weights: Array
     """(draws, people), the first row being ones."""
@@ -24,7 +24,7 @@ def _logistic() -> LogisticRegression:
     return LogisticRegression(C=1 / RIDGE, solver="newton-cholesky", warm_start=True, tol=1e-3)
 
 
-def participation_odds(trial: Sample, target: Sample) -> tuple[Array, Array]:
+def participation_odds(trial: Weighted, target: Weighted) -> tuple[Array, Array]:
     """The odds of being of the target: the trial's in every draw, and the target's in the first."""
     x, n = np.vstack([trial.x, target.x]), len(trial.x)
     labels, model, logits = np.arange(len(x)) >= n, _logistic(), []
@@ -33,7 +33,9 @@ def participation_odds(trial: Sample, target: Sample) -> tuple[Array, Array]:
     return np.exp(np.array(logits)[:, :n]), np.exp(logits[0][n:])
 
 
-def standardised(estimand: Estimand, outcomes: Outcomes, trial: Sample, target: Sample) -> Array:
+def standardised(
+    estimand: Estimand, outcomes: Outcomes, trial: Weighted, target: Weighted
+) -> Array:
     """A linear, logistic or Cox model within each arm, averaged over the target (a summary)."""
     shares = target.weights / target.weights.sum(1, keepdims=True)
     arms = []
