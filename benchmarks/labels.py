@@ -185,7 +185,7 @@ def _measured(task, *arguments):
     start = time.perf_counter()
     result = task(*arguments)
     peak = own_peak()
-    return f"{time.perf_counter() - start:.0f}", f"{peak:.2f}", *(result or ())
+    return f"{time.perf_counter() - start:.1f}", f"{peak:.2f}", *(result or ())
 
 
 def measured(task, *arguments):

@@ -50,6 +50,7 @@ def test_the_report_files_have_their_columns(demo, name):
     assert checks.columns == ["check", "value", "threshold", "outcome", "reason"]
     assert f'href="{name}.html"' in (demo.results / "reports/index.html").read_text()
     assert (demo.results / f"reports/{name}.html").stat().st_size < 8e6
+    assert "This is a smoke run" in (demo.results / f"reports/{name}.html").read_text()
 
 
 def shared_text(file):

@@ -25,8 +25,9 @@ def main(job: Job) -> None:
     page = job.step(job.study, figures)
     stamps = [path.read_text() for path in job.input_paths if path.suffix == ".sha"]
     origin = provenance(job.study, job.run, minimum, stamps)
-    html.write_text(render_report(job.spec["title"], page, figures, checks, origin), "utf-8")
+    title, quick = job.spec["title"], job.run.effort == "quick"
+    html.write_text(render_report(title, page, figures, checks, origin, quick=quick), "utf-8")
     figures.frame.write_parquet(figures_file)
     checks.select("check", "value", "threshold", "outcome", "reason").write_parquet(checks_file)
     outline = {"question": page.question, "answer": page.answer, "verdict": verdict(checks)}
-    summary.write_text(json.dumps({"name": job.spec["title"], **outline}))
+    summary.write_text(json.dumps({"name": title, **outline}))

@@ -59,7 +59,13 @@ def _attrition(figures: Figures) -> Section:
 
 
 def render_report(
-    name: str, page: Page, figures: Figures, checks: pl.DataFrame, provenance: Mapping[str, str]
+    name: str,
+    page: Page,
+    figures: Figures,
+    checks: pl.DataFrame,
+    provenance: Mapping[str, str],
+    *,
+    quick: bool = False,
 ) -> str:
     return TEMPLATES.get_template(STUDY).render(
         name=name,
@@ -68,6 +74,7 @@ def render_report(
         checks=checks.to_dicts(),
         sections=_sections([*page.sections, _attrition(figures)]),
         provenance=provenance,
+        quick=quick,
     )
 
 
