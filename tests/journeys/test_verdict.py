@@ -41,7 +41,7 @@ def honest(kit, fitted, independent):
 
 def test_an_independent_real_sample_is_usable(honest):
     assert verdict(honest["checks"]) == "usable"
-    assert honest["checks"].height == 18
+    assert honest["checks"].height == 19
 
 
 def test_shuffled_columns_are_not(fitted, independent):

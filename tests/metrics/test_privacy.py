@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 from omoptwin.metrics.attacks import Release, attack, by_folds
 from omoptwin.metrics.copies import find_copies, halved_copies
 from omoptwin.report.audit import TESTS, record_audit
-from omoptwin.report.findings import Findings
+from omoptwin.report.findings import Findings, verdict
 
 FEATURES = np.array([0, 1, 2, 3, 4, 5, 6, 7, 7, 7])
 EVERY_CHECK = {test.check for test in TESTS}
@@ -106,3 +106,10 @@ def test_a_few_exact_copies_show_in_a_small_study():
     training = TRAINING[:279]
     exact = halved_copies(training, np.r_[training[:16], people(263, 5)], 0).exact
     assert exact.found == 16 / 279 > exact.limit + TESTS[0].slack
+
+
+@pytest.mark.parametrize(("held_out", "expected"), [(30, "use with care"), (100, "usable")])
+def test_an_audit_of_few_people_says_that_it_can_find_little(held_out, expected):
+    release, findings = Release(TRAINING, HELD_OUT[:held_out], people(1500, 2)), Findings()
+    record_audit(findings, find_copies(*release, 0), attack([release], FEATURES, 0))
+    assert verdict(findings.tables()["checks"]) == expected

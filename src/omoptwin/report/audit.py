@@ -48,6 +48,16 @@ TESTS = [
     ),
 ]
 
+MEASURABLE = Rule(
+    "Audit measurable",
+    0.67,
+    None,
+    "There are enough held-out people for a large leak to show.",
+    "So few people were held out that a large leak would pass for chance. Synthetic rows of a "
+    "small study often tell who was in it.",
+    measure="The attacker's AUC that chance explains",
+)
+
 
 def record_audit(
     findings: Findings, copies: Copies, attacks: Attacks, model: str = "default"
@@ -66,6 +76,8 @@ def record_audit(
                 test.check, limit, limit, test.good, test.bad, measure=test.measure, privacy=True
             )
             findings.check(rule, gauge.found)
+    if model == "default":
+        findings.check(MEASURABLE, attacks.membership.limit)
     for metric, (fake, real) in (
         ("closest_distance", copies.distance),
         ("distance_ratio", copies.ratio),
