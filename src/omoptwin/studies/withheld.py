@@ -1,14 +1,19 @@
 """How a model that failed its privacy audit is marked, and its rows with it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import polars as pl
+if TYPE_CHECKING:
+    import polars as pl
 
 MARK = "failed_privacy_audit.txt"
 
 
 def failures(findings: Path) -> str:
     """The text of the mark; empty if the audit passed."""
+    # Imported here, as the Snakefile needs only `MARK`, and would pay for polars at every start.
+    import polars as pl
+
     checks = pl.read_parquet(findings / "checks.parquet", glob=False)
     if not (failed := checks.filter("privacy", outcome="fail")["check"].to_list()):
         return ""
@@ -18,5 +23,5 @@ def failures(findings: Path) -> str:
     )
 
 
-def marked(rows: pl.DataFrame) -> pl.DataFrame:
+def marked(rows: "pl.DataFrame") -> "pl.DataFrame":
     return rows.with_columns(failed_privacy_audit=True)
